@@ -1,0 +1,1 @@
+//! Pure functions from queues and members to shares.

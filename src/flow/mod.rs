@@ -1,0 +1,1 @@
+//! Limits on memory, rate and concurrency. Nothing here reads a clock.

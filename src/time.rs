@@ -1,0 +1,53 @@
+//! The time that state machines are told.
+
+use std::ops::{Add, AddAssign, Sub};
+use std::time::Duration;
+
+/// A monotonic instant, in nanoseconds.
+///
+/// A clock starts at the Unix time of its creation and never steps, so [`Time::unix_ms`] is the wall
+/// clock as long as nobody has set that since.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Time(u64);
+
+impl Time {
+    /// Before any time that a clock gives: a deadline that is always due.
+    pub const ZERO: Time = Time(0);
+    /// A deadline that is never due.
+    pub const NEVER: Time = Time(u64::MAX);
+
+    pub fn from_unix(since_epoch: Duration) -> Time {
+        Time::ZERO + since_epoch
+    }
+
+    pub fn unix_ms(self) -> i64 {
+        (self.0 / 1_000_000) as i64
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Time;
+
+    fn add(self, span: Duration) -> Time {
+        Time(self.0.saturating_add(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)))
+    }
+}
+
+impl AddAssign<Duration> for Time {
+    fn add_assign(&mut self, span: Duration) {
+        *self = *self + span;
+    }
+}
+
+/// The time since `earlier`, or zero if that is still to come.
+impl Sub for Time {
+    type Output = Duration;
+
+    fn sub(self, earlier: Time) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+pub(crate) const fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
