@@ -51,3 +51,33 @@ impl Sub for Time {
 pub(crate) const fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)
 }
+
+/// The earliest of the deadlines that a pass over some state comes across.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timer {
+    pub now: Time,
+    pub next: Time,
+}
+
+impl Timer {
+    pub fn new(now: Time) -> Timer {
+        Timer { now, next: Time::NEVER }
+    }
+
+    /// Whether `deadline` has come. If not, the pass is repeated by then.
+    pub fn due(&mut self, deadline: Time) -> bool {
+        if deadline > self.now {
+            self.wake_at(deadline);
+        }
+        deadline <= self.now
+    }
+
+    pub fn wake_at(&mut self, deadline: Time) {
+        self.next = self.next.min(deadline);
+    }
+}
+
+/// The pause after `failures` in a row: `first`, doubling up to `longest`.
+pub(crate) fn back_off(failures: u32, first: Duration, longest: Duration) -> Duration {
+    first.saturating_mul(1 << failures.saturating_sub(1).min(20)).min(longest)
+}

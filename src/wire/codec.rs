@@ -1,0 +1,113 @@
+//! Compressed bodies.
+
+use std::io::{self, Read, Write};
+
+const COMPRESSED: i32 = 0x1;
+const TYPE_MASK: i32 = 0x700;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Codec {
+    Zlib,
+    Lz4,
+    Zstd,
+}
+
+pub(crate) fn is_compressed(sys_flag: i32) -> bool {
+    sys_flag & COMPRESSED != 0
+}
+
+impl Codec {
+    /// The codec of a compressed record.
+    pub fn of(sys_flag: i32) -> io::Result<Codec> {
+        match sys_flag & TYPE_MASK {
+            0x000 | 0x300 => Ok(Codec::Zlib),
+            0x100 => Ok(Codec::Lz4),
+            0x200 => Ok(Codec::Zstd),
+            other => Err(io::Error::other(format!("unknown compression type {other:#x}"))),
+        }
+    }
+
+    pub fn sys_flag(self) -> i32 {
+        COMPRESSED
+            | match self {
+                Codec::Zlib => 0x300,
+                Codec::Lz4 => 0x100,
+                Codec::Zstd => 0x200,
+            }
+    }
+
+    pub fn compress(self, body: &[u8]) -> io::Result<Vec<u8>> {
+        match self {
+            Codec::Zlib => {
+                let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(5));
+                encoder.write_all(body)?;
+                encoder.finish()
+            }
+            Codec::Lz4 => {
+                // Java's reader refuses linked blocks.
+                let frame =
+                    lz4_flex::frame::FrameInfo::new().block_mode(lz4_flex::frame::BlockMode::Independent);
+                let mut encoder = lz4_flex::frame::FrameEncoder::with_frame_info(frame, Vec::new());
+                encoder.write_all(body)?;
+                Ok(encoder.finish()?)
+            }
+            Codec::Zstd => zstd::bulk::compress(body, 3),
+        }
+    }
+
+    /// Inflates as much as fits into `out`, and returns the whole size, which it counts without keeping
+    /// the excess. Counting stops just past `max_bytes`.
+    pub fn inflate(self, stored: &[u8], out: &mut [u8], max_bytes: usize) -> io::Result<usize> {
+        match self {
+            Codec::Zlib => fill_then_count(flate2::bufread::ZlibDecoder::new(stored), out, max_bytes),
+            Codec::Lz4 => fill_then_count(lz4_flex::frame::FrameDecoder::new(stored), out, max_bytes),
+            // In one piece zstd needs no window of its own, but it cannot tell the size of what does not fit.
+            Codec::Zstd => zstd::bulk::decompress_to_buffer(stored, out).or_else(|_| {
+                fill_then_count(zstd::stream::read::Decoder::with_buffer(stored)?, out, max_bytes)
+            }),
+        }
+    }
+}
+
+fn fill_then_count(mut decoder: impl Read, out: &mut [u8], max_bytes: usize) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < out.len() {
+        match decoder.read(&mut out[filled..])? {
+            0 => return Ok(filled),
+            read => filled += read,
+        }
+    }
+    let countable = max_bytes.saturating_sub(filled) as u64 + 1;
+    Ok(filled + io::copy(&mut decoder.take(countable), &mut io::sink())? as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ALL: [Codec; 3] = [Codec::Zlib, Codec::Lz4, Codec::Zstd];
+
+    #[test]
+    fn a_body_that_does_not_fit_is_counted_up_to_the_limit() {
+        let body: Vec<u8> = (0..200_000u32).map(|at| (at % 251) as u8).collect();
+        for codec in ALL {
+            let stored = codec.compress(&body).unwrap();
+            assert_eq!(Codec::of(codec.sys_flag()).unwrap(), codec);
+            assert_eq!(codec.inflate(&stored, &mut [0; 10], 1 << 20).unwrap(), body.len());
+            assert_eq!(codec.inflate(&stored, &mut [0; 10], 1000).unwrap(), 1001);
+            let mut out = vec![0; body.len()];
+            assert_eq!(codec.inflate(&stored, &mut out, body.len()).unwrap(), body.len());
+            assert_eq!(out, body);
+        }
+    }
+
+    #[test]
+    fn a_truncated_body_is_an_error_and_not_a_short_message() {
+        let body: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..8)).take(5000).collect();
+        for codec in ALL {
+            let stored = codec.compress(&body).unwrap();
+            let result = codec.inflate(&stored[..stored.len() / 2], &mut [0; 8000], 8000);
+            assert!(result.is_err(), "{codec:?} gave {result:?}");
+        }
+    }
+}

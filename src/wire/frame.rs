@@ -1,0 +1,85 @@
+//! One request or reply.
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::codes::response;
+use super::{Header, HeaderFormat};
+use crate::error::{Error, ErrorCode, Result};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Frame {
+    pub header: Header,
+    pub body: Bytes,
+}
+
+impl Frame {
+    pub fn request(code: i32) -> Frame {
+        Frame { header: Header::request(code), body: Bytes::new() }
+    }
+
+    pub fn response(code: i32, opaque: i32) -> Frame {
+        Frame { header: Header::response(code, opaque), body: Bytes::new() }
+    }
+
+    pub fn text(mut self, name: &str, value: &str) -> Frame {
+        self.header.fields.push(name, value);
+        self
+    }
+
+    pub fn number(self, name: &str, value: impl itoa::Integer) -> Frame {
+        self.text(name, itoa::Buffer::new().format(value))
+    }
+
+    pub fn remark(mut self, remark: impl Into<String>) -> Frame {
+        self.header.remark = Some(remark.into());
+        self
+    }
+
+    pub fn body(self, body: impl Into<Bytes>) -> Frame {
+        Frame { body: body.into(), ..self }
+    }
+
+    pub fn json(self, body: &impl Serialize) -> Frame {
+        self.body(serde_json::to_vec(body).expect("bodies hold only text and numbers"))
+    }
+
+    /// All that goes on the wire before the body, which can then follow without a copy.
+    pub fn encode_head(&self, format: HeaderFormat) -> Bytes {
+        let mut head = Vec::with_capacity(32 + self.header.fields.encoded_len());
+        head.extend_from_slice(&[0; 8]);
+        self.header.encode(format, &mut head);
+        let header_len = head.len() - 8;
+        head[..4].copy_from_slice(&((4 + header_len + self.body.len()) as u32).to_be_bytes());
+        head[4..8].copy_from_slice(&((format as u32) << 24 | header_len as u32).to_be_bytes());
+        head.into()
+    }
+
+    /// This reply if it is a success, else what the server at `address` refused with.
+    pub fn success(self, address: &str) -> Result<Frame> {
+        if self.header.code == response::SUCCESS { Ok(self) } else { Err(self.refusal(address)) }
+    }
+
+    pub fn refusal(&self, address: &str) -> Error {
+        let remark = self.header.remark();
+        let (code, meaning) = match self.header.code {
+            response::NO_PERMISSION => (ErrorCode::PermissionDenied, "permission denied"),
+            // 4.9 reports a refusal by its ACL as an uncaught exception.
+            response::SYSTEM_ERROR if remark.contains("AclException") => {
+                (ErrorCode::PermissionDenied, "permission denied")
+            }
+            response::SYSTEM_ERROR if remark.contains("not support consumer to filter") => {
+                (ErrorCode::InvalidFilter, "SQL92 filters need enablePropertyFilter=true on the broker")
+            }
+            response::SUBSCRIPTION_PARSE_FAILED => (ErrorCode::InvalidFilter, "the filter is malformed"),
+            response::SYSTEM_BUSY | response::GO_AWAY | response::SERVICE_NOT_AVAILABLE => {
+                (ErrorCode::BrokerBusy, "busy or unavailable")
+            }
+            response::TOPIC_NOT_EXIST => (ErrorCode::TopicNotFound, "the topic does not exist"),
+            response::SUBSCRIPTION_GROUP_NOT_EXIST => (ErrorCode::GroupNotFound, "the group does not exist"),
+            response::MESSAGE_ILLEGAL => (ErrorCode::InvalidMessage, "the message is not accepted"),
+            _ => (ErrorCode::BrokerError, "failed"),
+        };
+        Error::new(code, format!("{meaning} ({address} answered {}: {remark})", self.header.code))
+    }
+}

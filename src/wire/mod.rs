@@ -1,0 +1,70 @@
+//! The remoting protocol: bytes to typed requests, replies and records, and back.
+
+pub(crate) mod bodies;
+pub(crate) mod codec;
+pub(crate) mod codes;
+pub(crate) mod fastjson;
+pub(crate) mod filter;
+mod frame;
+mod header;
+pub(crate) mod properties;
+mod reader;
+pub(crate) mod record;
+
+pub(crate) use frame::Frame;
+pub(crate) use header::{Fields, Header, HeaderFormat};
+pub(crate) use reader::{FrameReader, Step};
+
+use crate::error::{Error, ErrorCode};
+
+fn malformed(why: impl AsRef<str>) -> Error {
+    Error::new(ErrorCode::Protocol, why)
+}
+
+/// Java's `String.hashCode`, which brokers filter tags by and producers shard keys by.
+pub(crate) fn java_hash(text: &str) -> i32 {
+    text.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(i32::from(unit)))
+}
+
+/// Reads fields off the front of a slice.
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
+    }
+
+    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.take(N)?.try_into().ok()
+    }
+
+    fn i32(&mut self) -> Option<i32> {
+        self.array().map(i32::from_be_bytes)
+    }
+
+    fn i64(&mut self) -> Option<i64> {
+        self.array().map(i64::from_be_bytes)
+    }
+
+    fn u16(&mut self) -> Option<u16> {
+        self.array().map(u16::from_be_bytes)
+    }
+
+    fn after_u16_length(&mut self) -> Option<&'a [u8]> {
+        let len = self.u16()?;
+        self.take(usize::from(len))
+    }
+
+    fn after_i32_length(&mut self) -> Option<&'a [u8]> {
+        let len = self.i32()?;
+        self.take(usize::try_from(len).ok()?)
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn java_hash_runs_over_utf16_units() {
+    assert_eq!(java_hash("TagA"), 2598919);
+    assert_eq!(java_hash("order-1"), -1207111310);
+    assert_eq!(java_hash("😀"), 0xD83D * 31 + 0xDE00);
+}

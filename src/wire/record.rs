@@ -1,0 +1,227 @@
+//! Stored records, as pull replies carry them.
+
+use std::fmt::Write;
+
+use super::{Cursor, malformed};
+use crate::error::Result;
+
+pub(crate) const MAGIC_V1: u32 = 0xDAA3_20A7;
+/// Differs only in having two bytes for the topic's length.
+pub(crate) const MAGIC_V2: u32 = 0xDAA3_20AB;
+pub(crate) const BORN_HOST_V6: i32 = 0x10;
+pub(crate) const STORE_HOST_V6: i32 = 0x20;
+/// A record with no body, topic or properties.
+pub(crate) const MIN_BYTES: usize = 91;
+/// Enough of a record for [`Head::parse`].
+pub(crate) const HEAD_MAX_BYTES: usize = 108;
+
+/// What precedes a record's body.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Head<'a> {
+    pub size: usize,
+    magic: u32,
+    crc: u32,
+    pub flag: i32,
+    pub queue_offset: i64,
+    pub commit_log_offset: i64,
+    pub sys_flag: i32,
+    pub born_ms: i64,
+    pub store_ms: i64,
+    /// Address and port.
+    store_host: &'a [u8],
+    pub reconsume_times: i32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Record<'a> {
+    pub head: Head<'a>,
+    /// As stored, so perhaps compressed.
+    pub body: &'a [u8],
+    pub topic: &'a [u8],
+    pub properties: &'a [u8],
+}
+
+impl<'a> Head<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Head<'a>> {
+        Head::read(&mut Cursor(bytes)).ok_or_else(|| malformed("a record has a bad size or magic number"))
+    }
+
+    #[inline]
+    fn read(cursor: &mut Cursor<'a>) -> Option<Head<'a>> {
+        let size = usize::try_from(cursor.i32()?).ok().filter(|size| *size >= MIN_BYTES)?;
+        let magic = Some(cursor.i32()? as u32).filter(|magic| [MAGIC_V1, MAGIC_V2].contains(magic))?;
+        let (crc, _queue_id, flag) = (cursor.i32()? as u32, cursor.i32()?, cursor.i32()?);
+        let (queue_offset, commit_log_offset, sys_flag) = (cursor.i64()?, cursor.i64()?, cursor.i32()?);
+        let host_len = |v6: i32| if sys_flag & v6 == 0 { 8 } else { 20 };
+        let (born_ms, _born_host) = (cursor.i64()?, cursor.take(host_len(BORN_HOST_V6))?);
+        let (store_ms, store_host) = (cursor.i64()?, cursor.take(host_len(STORE_HOST_V6))?);
+        let (reconsume_times, _transaction_offset) = (cursor.i32()?, cursor.i64()?);
+        Some(Head {
+            size,
+            magic,
+            crc,
+            flag,
+            queue_offset,
+            commit_log_offset,
+            sys_flag,
+            born_ms,
+            store_ms,
+            store_host,
+            reconsume_times,
+        })
+    }
+
+    /// The id that says where the record lies.
+    pub fn offset_message_id(&self) -> String {
+        upper_hex(self.store_host.iter().chain(&self.commit_log_offset.to_be_bytes()))
+    }
+}
+
+impl<'a> Record<'a> {
+    /// Parses the record at the front of `bytes`.
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Option<Record<'a>> {
+        let mut cursor = Cursor(bytes.get(..usize::try_from(Cursor(bytes).i32()?).ok()?)?);
+        let head = Head::read(&mut cursor)?;
+        let body = cursor.after_i32_length()?;
+        let topic = if head.magic == MAGIC_V1 {
+            let [len] = cursor.array()?;
+            cursor.take(usize::from(len))?
+        } else {
+            cursor.after_u16_length()?
+        };
+        Some(Record { head, body, topic, properties: cursor.after_u16_length()? })
+    }
+
+    pub fn crc_matches(&self) -> bool {
+        body_crc(self.body) == self.head.crc
+    }
+}
+
+pub(crate) fn body_crc(stored_body: &[u8]) -> u32 {
+    crc32fast::hash(stored_body) & 0x7FFF_FFFF
+}
+
+pub(crate) fn upper_hex<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> String {
+    bytes.into_iter().fold(String::with_capacity(32), |mut text, byte| {
+        let _ = write!(text, "{byte:02X}");
+        text
+    })
+}
+
+/// A record to be written, as a broker would.
+#[cfg(any(test, feature = "mock"))]
+#[derive(Clone, Debug)]
+pub(crate) struct NewRecord<'a> {
+    pub topic: &'a str,
+    pub queue_id: i32,
+    pub queue_offset: i64,
+    pub commit_log_offset: i64,
+    pub flag: i32,
+    pub sys_flag: i32,
+    pub born_ms: i64,
+    pub born_host: std::net::SocketAddr,
+    pub store_ms: i64,
+    pub store_host: std::net::SocketAddr,
+    pub reconsume_times: i32,
+    pub body: &'a [u8],
+    pub properties: &'a [u8],
+}
+
+#[cfg(any(test, feature = "mock"))]
+impl NewRecord<'_> {
+    pub fn encode(&self) -> Vec<u8> {
+        use std::net::IpAddr;
+
+        use bytes::BufMut;
+
+        let long_topic = self.topic.len() > 127;
+        let v6 = |host: std::net::SocketAddr, bit| if host.is_ipv6() { bit } else { 0 };
+        let hosts = v6(self.born_host, BORN_HOST_V6) | v6(self.store_host, STORE_HOST_V6);
+        let mut out =
+            Vec::with_capacity(MIN_BYTES + self.body.len() + self.topic.len() + self.properties.len());
+        out.put_u32(0);
+        out.put_u32(if long_topic { MAGIC_V2 } else { MAGIC_V1 });
+        out.put_u32(body_crc(self.body));
+        out.put_i32(self.queue_id);
+        out.put_i32(self.flag);
+        out.put_i64(self.queue_offset);
+        out.put_i64(self.commit_log_offset);
+        out.put_i32(self.sys_flag & !(BORN_HOST_V6 | STORE_HOST_V6) | hosts);
+        for (time, host) in [(self.born_ms, self.born_host), (self.store_ms, self.store_host)] {
+            out.put_i64(time);
+            match host.ip() {
+                IpAddr::V4(ip) => out.put_slice(&ip.octets()),
+                IpAddr::V6(ip) => out.put_slice(&ip.octets()),
+            }
+            out.put_i32(i32::from(host.port()));
+        }
+        out.put_i32(self.reconsume_times);
+        out.put_i64(0);
+        out.put_u32(self.body.len() as u32);
+        out.put_slice(self.body);
+        out.put_uint(self.topic.len() as u64, if long_topic { 2 } else { 1 });
+        out.put_slice(self.topic.as_bytes());
+        out.put_u16(self.properties.len() as u16);
+        out.put_slice(self.properties);
+        let size = out.len() as u32;
+        out[..4].copy_from_slice(&size.to_be_bytes());
+        out
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample<'a>(topic: &'a str, born_host: &str, store_host: &str) -> NewRecord<'a> {
+        NewRecord {
+            topic,
+            queue_id: 3,
+            queue_offset: 41,
+            commit_log_offset: 0x1234,
+            flag: 5,
+            sys_flag: 0,
+            born_ms: 1000,
+            born_host: born_host.parse().unwrap(),
+            store_ms: 2000,
+            store_host: store_host.parse().unwrap(),
+            reconsume_times: 2,
+            body: b"123456789",
+            properties: b"TAGS\x01a",
+        }
+    }
+
+    #[test]
+    fn every_mix_of_hosts_and_magic_numbers_is_read() {
+        let hosts = ["127.0.0.1:1", "[::1]:1"];
+        for topic in ["T".to_string(), "T".repeat(200)] {
+            for (born, store) in hosts.iter().flat_map(|born| hosts.map(|store| (born, store))) {
+                let bytes = sample(&topic, born, store).encode();
+                let Record { head, body, topic: stored_topic, properties } = Record::parse(&bytes).unwrap();
+                assert_eq!((head.queue_offset, head.store_ms, head.reconsume_times), (41, 2000, 2));
+                assert_eq!(
+                    (body, stored_topic, properties),
+                    (&b"123456789"[..], topic.as_bytes(), &b"TAGS\x01a"[..])
+                );
+                assert_eq!(head.offset_message_id().len(), if store == hosts[0] { 32 } else { 56 });
+                assert_eq!(Head::parse(&bytes[..HEAD_MAX_BYTES.min(bytes.len())]).unwrap().size, bytes.len());
+            }
+        }
+    }
+
+    #[test]
+    fn the_checksum_is_masked_and_notices_a_changed_body() {
+        assert_eq!(body_crc(b"123456789"), 1274296614);
+        let mut bytes = sample("T", "127.0.0.1:1", "127.0.0.1:1").encode();
+        assert!(Record::parse(&bytes).unwrap().crc_matches());
+        bytes[90] ^= 1;
+        assert!(!Record::parse(&bytes).unwrap().crc_matches());
+    }
+
+    #[test]
+    fn a_record_cut_anywhere_is_refused() {
+        let bytes = sample("T", "[::1]:1", "127.0.0.1:1").encode();
+        assert!((0..bytes.len()).all(|len| Record::parse(&bytes[..len]).is_none()));
+    }
+}
