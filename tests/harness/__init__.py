@@ -1,0 +1,1 @@
+"""Real RocketMQ clusters and Java peers, for tests and benchmarks."""

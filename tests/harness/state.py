@@ -1,0 +1,80 @@
+"""The description of a cluster, as kept in `cluster.json`."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from .processes import HarnessError, process_state
+from .remoting import User
+
+
+@dataclass
+class Node:
+    name: str
+    role: str  # name-server, master or slave
+    address: str
+    broker_name: str = ""
+    pid: int = 0
+    start_ticks: int = 0
+
+    @property
+    def port(self) -> int:
+        return int(self.address.rpartition(":")[2])
+
+    @property
+    def running(self) -> bool:
+        return process_state(self.pid, self.start_ticks) is not None
+
+    @property
+    def frozen(self) -> bool:
+        return process_state(self.pid, self.start_ticks) == "T"
+
+
+@dataclass
+class Certificates:
+    """Paths of PEM files."""
+
+    ca: str
+    server_certificate: str
+    server_key: str
+    client_certificate: str
+    client_key: str
+    client_auth: bool
+
+
+@dataclass
+class State:
+    version: str
+    name_servers: str  # as clients take it: addresses joined by `;`
+    nodes: list[Node]
+    expires_at: float
+    settings: dict[str, str]
+    java_properties: dict[str, str]
+    tls: Certificates | None = None
+    users: dict[str, User] = field(default_factory=dict)  # `admin` and `plain`
+    grants: list[dict[str, str]] = field(default_factory=list)
+
+    @property
+    def is_4(self) -> bool:
+        return self.version.startswith("4.")
+
+    @staticmethod
+    def load(directory: Path) -> "State":
+        try:
+            saved = json.loads((directory / "cluster.json").read_text())
+        except FileNotFoundError:
+            raise HarnessError(f"no cluster was started in {directory}") from None
+        saved["nodes"] = [Node(**node) for node in saved["nodes"]]
+        saved["tls"] = saved["tls"] and Certificates(**saved["tls"])
+        saved["users"] = {name: User(**user) for name, user in saved["users"].items()}
+        return State(**saved)
+
+    def save(self, directory: Path) -> None:
+        replace_file(directory / "cluster.json", json.dumps(asdict(self), indent=2) + "\n")
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Writes a file that another process may be reading."""
+    partial = path.with_name(path.name + ".partial")
+    partial.write_text(text)
+    partial.replace(path)
