@@ -1,0 +1,116 @@
+"""Fixtures of the system tests.
+
+A test that uses `rocketmq`, itself or through another fixture, runs once for each version.
+"""
+
+import os
+import re
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from harness import waiting
+from harness.cache import VERSIONS
+from harness.children import Children
+from harness.cluster import Cluster
+from harness.peers import JavaPeers
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rocketmq", choices=VERSIONS, help="the version to start clusters of")
+    parser.addoption("--cluster-dir", help="share this running two-master cluster")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    config.addinivalue_line("markers", "real: needs a real cluster (set from a test's fixtures)")
+    for item in items:
+        if "rocketmq" in item.fixturenames:
+            item.add_marker("real")
+
+
+@pytest.fixture(scope="session")
+def rocketmq(pytestconfig):
+    """The version of RocketMQ under test."""
+    if directory := pytestconfig.getoption("--cluster-dir"):
+        return Cluster(directory).version
+    return pytestconfig.getoption("--rocketmq") or pytest.fail(
+        "this test needs a real cluster: pass --rocketmq=VERSION or --cluster-dir=DIRECTORY"
+    )
+
+
+@pytest.fixture(scope="session")
+def cluster(rocketmq, pytestconfig, tmp_path_factory):
+    """Two masters that all tests share. A test that harms a node uses `start_cluster`."""
+    if directory := pytestconfig.getoption("--cluster-dir"):
+        yield Cluster(directory)
+    else:
+        with Cluster.start(tmp_path_factory.mktemp("cluster"), rocketmq) as started:
+            yield started
+
+
+@pytest.fixture
+def start_cluster(rocketmq, tmp_path_factory):
+    """Starts a cluster for this test alone. Takes the layout and options of `Cluster.start`."""
+    with ExitStack() as stack:
+        yield lambda *layout, **options: stack.enter_context(
+            Cluster.start(tmp_path_factory.mktemp("cluster"), rocketmq, *layout, **options)
+        )
+
+
+@pytest.fixture
+def unique(request):
+    """Makes a name that no other test uses, such as `unique("topic")`."""
+    test = re.sub(r"\W+", "_", request.node.name.removeprefix("test_"), flags=re.ASCII)[:30]
+    return lambda kind: f"{kind}-{test}-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def topic(unique):
+    """A name only: `cluster.admin.create_topic(topic, queues)` creates it."""
+    return unique("topic")
+
+
+@pytest.fixture
+def group(unique):
+    return unique("group")
+
+
+@pytest.fixture
+def wait_until():
+    return waiting.wait_until
+
+
+@pytest.fixture
+def processes(tmp_path):
+    """Starts processes, and kills those that are left at the end of the test."""
+    with Children(tmp_path / "processes") as children:
+        yield children
+    for child in children.started:
+        # pytest shows this only for a test that failed.
+        print(f"--- {child.stderr_path}\n{child.stderr[-2000:]}")
+
+
+@pytest.fixture
+def java(cluster, processes):
+    """Starts Java producers and consumers on the shared cluster."""
+    return JavaPeers(cluster, processes)
+
+
+@pytest.fixture(scope="session")
+def built():
+    """Where `cargo build` leaves its results."""
+    debug = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
+    return SimpleNamespace(
+        root=ROOT,
+        include=ROOT / "include",
+        directory=debug,
+        command=debug / "ullage",
+        shared_library=debug / "libullage.so",
+        static_library=debug / "libullage.a",
+    )
