@@ -1,1 +1,4 @@
 //! Limits on memory, rate and concurrency. Nothing here reads a clock.
+
+pub(crate) mod adaptive;
+pub(crate) mod rate;
