@@ -2,13 +2,17 @@
 #![allow(dead_code, unused_imports)]
 
 mod allocate;
+mod cluster;
+mod config;
 mod error;
 mod flow;
 mod machine;
 mod names;
 mod queue;
+mod runtime;
 mod time;
 mod wire;
 
+pub use config::Config;
 pub use error::{Error, ErrorCode, Result};
 pub use queue::Queue;

@@ -1,0 +1,313 @@
+//! Connections as state, and the requests in flight on them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::{Address, ConnectionId, Input, Output};
+use crate::time::{Time, Timer, back_off, ms};
+use crate::wire::codes::response;
+use crate::wire::{Frame, FrameReader, Header, HeaderFormat, Step};
+
+const RECONNECT_FIRST: Duration = ms(50);
+const RECONNECT_LONGEST: Duration = ms(1000);
+const CONNECT_TIMEOUT: Duration = ms(10_000);
+/// A connection is taken for half-open once a request has timed out and nothing at all has come for this
+/// long. Closing it ends our membership on that broker, so a pause for garbage collection must not suffice.
+const SILENCE_LIMIT: Duration = ms(10_000);
+/// How long an unused address keeps its count of failures.
+const FORGET_AFTER: Duration = ms(60_000);
+
+pub(crate) enum LinkEvent<T> {
+    /// Each request ends in exactly one of these. An error says whether the server may have got it.
+    Reply { tag: T, address: Address, result: Result<Frame> },
+    /// The server asks. Unless the request is one-way, it waits for [`Links::respond`].
+    Request { address: Address, frame: Frame },
+    /// A connection ended or did not open. This precedes the errors of its requests.
+    Lost { address: Address },
+}
+
+pub(crate) struct Links<T> {
+    links: BTreeMap<Address, Link>,
+    addresses: FxHashMap<ConnectionId, Address>,
+    pending: FxHashMap<i32, Pending<T>>,
+    deadlines: BTreeSet<(Time, i32)>,
+    last_opaque: i32,
+    last_connection: u64,
+    format: HeaderFormat,
+    random: fastrand::Rng,
+    output: VecDeque<Output>,
+    events: VecDeque<LinkEvent<T>>,
+}
+
+struct Pending<T> {
+    tag: T,
+    address: Address,
+    made: Time,
+    deadline: Time,
+    /// The request, while it waits for its connection to open.
+    unsent: Option<Frame>,
+}
+
+#[derive(Default)]
+struct Link {
+    connection: Option<Connection>,
+    /// Requests made while no connection was open, in order.
+    waiting: Vec<i32>,
+    failures: u32,
+    retry_at: Time,
+}
+
+struct Connection {
+    id: ConnectionId,
+    open: bool,
+    reader: FrameReader,
+    heard: Time,
+    /// When to close it, unless it opens or speaks first.
+    give_up_at: Time,
+}
+
+impl<T> Links<T> {
+    pub fn new(format: HeaderFormat, seed: u64) -> Links<T> {
+        Links {
+            links: BTreeMap::new(),
+            addresses: FxHashMap::default(),
+            pending: FxHashMap::default(),
+            deadlines: BTreeSet::new(),
+            last_opaque: 0,
+            last_connection: 0,
+            format,
+            random: fastrand::Rng::with_seed(seed),
+            output: VecDeque::new(),
+            events: VecDeque::new(),
+        }
+    }
+
+    /// Sends a request, connecting first if need be. The timeout covers both.
+    pub fn request(&mut self, address: &Address, mut frame: Frame, timeout: Duration, tag: T, now: Time) {
+        let opaque = self.next_opaque();
+        frame.header.opaque = opaque;
+        let unsent = match self.open_connection(address) {
+            Some(id) => {
+                self.write(id, frame);
+                None
+            }
+            None => {
+                self.links.entry(address.clone()).or_default().waiting.push(opaque);
+                Some(frame)
+            }
+        };
+        let deadline = now + timeout;
+        self.deadlines.insert((deadline, opaque));
+        self.pending.insert(opaque, Pending { tag, address: address.clone(), made: now, deadline, unsent });
+    }
+
+    pub fn respond(&mut self, address: &str, frame: Frame) {
+        if let Some(id) = self.open_connection(address) {
+            self.write(id, frame);
+        }
+    }
+
+    /// Answers a server's request that the caller does not serve, so that the asker need not time out.
+    pub fn decline(&mut self, address: &str, request: &Header) {
+        if !request.is_one_way() {
+            self.respond(address, Frame::response(response::REQUEST_CODE_NOT_SUPPORTED, request.opaque));
+        }
+    }
+
+    /// Whether the last attempt to reach `address` failed.
+    pub fn is_failing(&self, address: &str) -> bool {
+        self.links.get(address).is_some_and(|link| link.failures > 0)
+    }
+
+    pub fn disconnect(&mut self, address: &str, now: Time) {
+        self.drop_connection(
+            address,
+            ErrorCode::BrokerUnreachable,
+            "the connection was closed by this client",
+            now,
+        );
+    }
+
+    /// Takes what the driver saw. `admit` is shown each reply's tag, header and body length, and says how
+    /// many bytes of the body to keep.
+    pub fn handle_input(
+        &mut self,
+        input: Input<'_>,
+        now: Time,
+        admit: impl FnMut(&mut T, &Header, usize) -> usize,
+    ) {
+        let (Input::Opened(id) | Input::Received(id, _) | Input::Closed(id, _)) = input;
+        let Some(address) = self.addresses.get(&id).cloned() else { return };
+        match input {
+            Input::Opened(_) => self.opened(&address, now),
+            Input::Closed(_, why) => self.drop_connection(&address, ErrorCode::BrokerUnreachable, &why, now),
+            Input::Received(_, bytes) => {
+                if let Err(error) = self.receive(&address, bytes, now, admit) {
+                    self.drop_connection(&address, error.code(), &format!("malformed frame: {error}"), now);
+                }
+            }
+        }
+    }
+
+    /// Times requests out and makes connections. Call it after the last new request.
+    pub fn advance(&mut self, timer: &mut Timer) {
+        while let Some(&(_, opaque)) = self.deadlines.first().filter(|first| timer.due(first.0)) {
+            self.time_out(opaque, timer.now);
+        }
+        let mut silent = Vec::new();
+        self.links.retain(|address, link| {
+            if link.connection.is_none() && !link.waiting.is_empty() && timer.due(link.retry_at) {
+                self.last_connection += 1;
+                let id = ConnectionId(self.last_connection);
+                let (reader, give_up_at) = (FrameReader::default(), timer.now + CONNECT_TIMEOUT);
+                link.connection = Some(Connection { id, open: false, reader, heard: timer.now, give_up_at });
+                self.addresses.insert(id, address.clone());
+                self.output.push_back(Output::Connect(id, address.clone()));
+            }
+            if link.connection.as_ref().is_some_and(|connection| timer.due(connection.give_up_at)) {
+                silent.push(address.clone());
+            }
+            link.connection.is_some() || !link.waiting.is_empty() || timer.now < link.retry_at + FORGET_AFTER
+        });
+        for address in silent {
+            self.drop_connection(&address, ErrorCode::BrokerUnreachable, "it has gone silent", timer.now);
+        }
+    }
+
+    pub fn poll_event(&mut self) -> Option<LinkEvent<T>> {
+        self.events.pop_front()
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.output.pop_front()
+    }
+
+    fn next_opaque(&mut self) -> i32 {
+        loop {
+            self.last_opaque = self.last_opaque.wrapping_add(1);
+            if !self.pending.contains_key(&self.last_opaque) {
+                return self.last_opaque;
+            }
+        }
+    }
+
+    fn open_connection(&self, address: &str) -> Option<ConnectionId> {
+        self.links.get(address)?.connection.as_ref().filter(|connection| connection.open).map(|open| open.id)
+    }
+
+    fn write(&mut self, id: ConnectionId, frame: Frame) {
+        self.output.push_back(Output::Write(id, frame.encode_head(self.format)));
+        if !frame.body.is_empty() {
+            self.output.push_back(Output::Write(id, frame.body));
+        }
+    }
+
+    fn opened(&mut self, address: &Address, now: Time) {
+        let Some(Link { connection: Some(connection), waiting, .. }) = self.links.get_mut(address) else {
+            return;
+        };
+        (connection.open, connection.heard, connection.give_up_at) = (true, now, Time::NEVER);
+        let id = connection.id;
+        for opaque in std::mem::take(waiting) {
+            if let Some(frame) = self.pending.get_mut(&opaque).and_then(|pending| pending.unsent.take()) {
+                self.write(id, frame);
+            }
+        }
+    }
+
+    fn receive(
+        &mut self,
+        address: &Address,
+        mut bytes: &[u8],
+        now: Time,
+        mut admit: impl FnMut(&mut T, &Header, usize) -> usize,
+    ) -> Result<()> {
+        let Some(Link { connection: Some(connection), failures, .. }) = self.links.get_mut(address) else {
+            return Ok(());
+        };
+        (connection.heard, connection.give_up_at) = (now, Time::NEVER);
+        loop {
+            match connection.reader.read(&mut bytes)? {
+                Step::NeedMore => return Ok(()),
+                Step::Header { header, body_len } if header.is_response() => {
+                    let pending =
+                        self.pending.get_mut(&header.opaque).filter(|pending| pending.address == *address);
+                    let keep = pending.map_or(0, |pending| admit(&mut pending.tag, header, body_len));
+                    connection.reader.keep(keep);
+                }
+                Step::Header { .. } => {}
+                Step::Frame(frame) if frame.header.is_response() => {
+                    *failures = 0;
+                    let opaque = frame.header.opaque;
+                    if self.pending.get(&opaque).is_some_and(|pending| pending.address == *address)
+                        && let Some(Pending { tag, address, deadline, .. }) = self.pending.remove(&opaque)
+                    {
+                        self.deadlines.remove(&(deadline, opaque));
+                        self.events.push_back(LinkEvent::Reply { tag, address, result: Ok(frame) });
+                    }
+                }
+                Step::Frame(frame) => {
+                    self.events.push_back(LinkEvent::Request { address: address.clone(), frame })
+                }
+            }
+        }
+    }
+
+    fn time_out(&mut self, opaque: i32, now: Time) {
+        let Some(pending) = self.pending.get(&opaque) else { return };
+        if let Some(link) = self.links.get_mut(&pending.address) {
+            link.failures += 1;
+            if pending.unsent.is_some() {
+                link.waiting.retain(|waiting| *waiting != opaque);
+            } else if let Some(connection) = &mut link.connection {
+                // The room that was kept for this reply goes with its tag.
+                if connection
+                    .reader
+                    .current()
+                    .is_some_and(|header| header.is_response() && header.opaque == opaque)
+                {
+                    connection.reader.keep(0);
+                }
+                let silent_since = pending.made.max(connection.heard);
+                connection.give_up_at = connection.give_up_at.min(silent_since + SILENCE_LIMIT);
+            }
+        }
+        let what = if pending.unsent.is_some() { "no connection to" } else { "no answer from" };
+        let why = format!("{what} {} within {} ms", pending.address, (now - pending.made).as_millis());
+        self.fail(opaque, Error::new(ErrorCode::TimedOut, why));
+    }
+
+    fn fail(&mut self, opaque: i32, error: Error) {
+        if let Some(Pending { tag, address, deadline, unsent, .. }) = self.pending.remove(&opaque) {
+            self.deadlines.remove(&(deadline, opaque));
+            let result = Err(error.with_possibly_stored(unsent.is_none()));
+            self.events.push_back(LinkEvent::Reply { tag, address, result });
+        }
+    }
+
+    fn drop_connection(&mut self, address: &str, code: ErrorCode, why: &str, now: Time) {
+        let Some(link) = self.links.get_mut(address) else { return };
+        let Some(connection) = link.connection.take() else { return };
+        link.waiting.clear();
+        link.failures += 1;
+        let pause = back_off(link.failures, RECONNECT_FIRST, RECONNECT_LONGEST);
+        link.retry_at = now + pause.mul_f64(0.5 + self.random.f64() / 2.0);
+        self.output.push_back(Output::Close(connection.id));
+        if let Some(address) = self.addresses.remove(&connection.id) {
+            self.events.push_back(LinkEvent::Lost { address });
+        }
+        let what = if connection.open { "lost the connection to" } else { "cannot connect to" };
+        let error = Error::new(code, format!("{what} {address}: {why}"));
+        let mut failed: Vec<i32> =
+            self.pending.iter().filter(|entry| &*entry.1.address == address).map(|entry| *entry.0).collect();
+        failed.sort_unstable();
+        failed.into_iter().for_each(|opaque| self.fail(opaque, error.clone()));
+    }
+}

@@ -1,0 +1,171 @@
+//! Keeps the routes of some topics fresh, from whichever name server answers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Route;
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::Address;
+use crate::time::{Time, Timer, back_off, ms};
+use crate::wire::Frame;
+use crate::wire::codes::{request, response};
+
+/// The least time between two look-ups of one topic, however many errors ask for them.
+const SPACING: Duration = ms(100);
+/// How often a route is read while it fails, or lacks a broker that it had.
+const IMPATIENT_INTERVAL: Duration = ms(2000);
+const MISSING_NODE_AWAITED: Duration = ms(600_000);
+
+pub(crate) struct Routes {
+    servers: Vec<Address>,
+    /// The server that last gave a route.
+    preferred: usize,
+    topics: BTreeMap<Arc<str>, Watched>,
+    next_due: Time,
+    pub interval: Duration,
+}
+
+#[derive(Default)]
+struct Watched {
+    route: Option<Arc<Route>>,
+    lookup: Option<Lookup>,
+    due: Time,
+    finished: Time,
+    /// Look-ups since something changed; the pause between them doubles.
+    calm: u32,
+    most_nodes: usize,
+    had_most_nodes: Time,
+}
+
+/// One pass over the name servers. A restarted one knows no topics for a while, so each is asked.
+struct Lookup {
+    first_server: usize,
+    errors: Vec<Error>,
+    in_flight: bool,
+    /// A refresh was asked for after this began.
+    repeat: bool,
+}
+
+impl Routes {
+    pub fn new(servers: &[String], interval: Duration, seed: u64) -> Routes {
+        Routes {
+            servers: servers.iter().map(|address| address.as_str().into()).collect(),
+            preferred: seed as usize % servers.len().max(1),
+            topics: BTreeMap::new(),
+            next_due: Time::NEVER,
+            interval,
+        }
+    }
+
+    pub fn watch(&mut self, topic: &Arc<str>) {
+        self.topics.entry(topic.clone()).or_default();
+        self.next_due = Time::ZERO;
+    }
+
+    pub fn forget(&mut self, topic: &str) {
+        self.topics.remove(topic);
+    }
+
+    /// The last route that was read. A failed look-up leaves it in place.
+    pub fn get(&self, topic: &str) -> Option<&Arc<Route>> {
+        self.topics.get(topic)?.route.as_ref()
+    }
+
+    /// Reads the route again soon, and often for a while.
+    pub fn refresh(&mut self, topic: &str) {
+        let Some(watched) = self.topics.get_mut(topic) else { return };
+        watched.calm = 0;
+        match &mut watched.lookup {
+            Some(lookup) => lookup.repeat = true,
+            None => watched.due = watched.due.min(watched.finished + SPACING),
+        }
+        self.next_due = self.next_due.min(watched.due);
+    }
+
+    pub(super) fn advance(&mut self, timer: &mut Timer, mut send: impl FnMut(&Address, Frame, &Arc<str>)) {
+        if !timer.due(self.next_due) {
+            return;
+        }
+        let mut own = Timer::new(timer.now);
+        for (topic, watched) in &mut self.topics {
+            if watched.lookup.is_none() && own.due(watched.due) {
+                let first_server = self.preferred;
+                watched.lookup =
+                    Some(Lookup { first_server, errors: Vec::new(), in_flight: false, repeat: false });
+            }
+            if let Some(lookup) = watched.lookup.as_mut().filter(|lookup| !lookup.in_flight) {
+                lookup.in_flight = true;
+                let server = &self.servers[(lookup.first_server + lookup.errors.len()) % self.servers.len()];
+                send(server, Frame::request(request::GET_ROUTEINFO_BY_TOPIC).text("topic", topic), topic);
+            }
+        }
+        self.next_due = own.next;
+        timer.wake_at(own.next);
+    }
+
+    /// Returns the end of a look-up: whether the route changed, or why there is none.
+    pub(super) fn handle_reply(
+        &mut self,
+        topic: &str,
+        address: &Address,
+        result: Result<Frame>,
+        now: Time,
+    ) -> Option<Result<bool>> {
+        let watched = self.topics.get_mut(topic)?;
+        let lookup = watched.lookup.as_mut().filter(|lookup| lookup.in_flight)?;
+        lookup.in_flight = false;
+        self.next_due = Time::ZERO;
+        let outcome = match result.and_then(|reply| parse_reply(reply, topic, address)) {
+            Ok(route) => {
+                self.preferred = self.servers.iter().position(|server| server == address).unwrap_or(0);
+                Ok(route)
+            }
+            Err(error) => {
+                lookup.errors.push(error);
+                if lookup.errors.len() < self.servers.len() {
+                    return None;
+                }
+                Err(summarize(&lookup.errors))
+            }
+        };
+        let repeat = watched.lookup.take().is_some_and(|lookup| lookup.repeat);
+        let outcome = outcome.map(|route| watched.accept(route, now));
+        watched.calm = watched.calm.saturating_add(1);
+        let lacks_nodes = watched.had_most_nodes < now;
+        let longest = if outcome.is_err() || lacks_nodes { IMPATIENT_INTERVAL } else { Duration::MAX };
+        let pause = back_off(watched.calm, SPACING * 2, longest.min(self.interval));
+        (watched.finished, watched.due) = (now, now + if repeat { SPACING } else { pause });
+        Some(outcome)
+    }
+}
+
+impl Watched {
+    fn accept(&mut self, route: Route, now: Time) -> bool {
+        if route.node_count() >= self.most_nodes || now > self.had_most_nodes + MISSING_NODE_AWAITED {
+            (self.most_nodes, self.had_most_nodes) = (route.node_count(), now);
+        }
+        let changed = self.route.as_deref() != Some(&route);
+        if changed {
+            // Changes come in runs, as an administrator goes from broker to broker.
+            (self.route, self.calm) = (Some(Arc::new(route)), 0);
+        }
+        changed
+    }
+}
+
+fn parse_reply(reply: Frame, topic: &str, address: &str) -> Result<Route> {
+    if reply.header.code == response::TOPIC_NOT_EXIST {
+        let why = format!("the topic {topic} does not exist: the name server {address} has no route for it");
+        return Err(Error::new(ErrorCode::TopicNotFound, why));
+    }
+    Route::parse(&reply.success(address)?.body)
+        .map_err(|error| error.during(format_args!("route from {address}")))
+}
+
+fn summarize(errors: &[Error]) -> Error {
+    errors.iter().find(|error| error.code() == ErrorCode::TopicNotFound).cloned().unwrap_or_else(|| {
+        let causes = errors.iter().map(Error::message).collect::<Vec<_>>().join("; ");
+        Error::new(ErrorCode::NameServerUnreachable, format!("no name server is reachable: {causes}"))
+    })
+}

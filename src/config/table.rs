@@ -1,0 +1,224 @@
+//! The one table of options. Parsing, ranges and the reference page all come from it.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use super::kinds::*;
+use crate::allocate::Strategy;
+
+const DAY_MS: u64 = 86_400_000;
+const MANY: u32 = 100_000_000;
+const ZONE: Word = Word(32, "_-");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Model {
+    Clustering,
+    Broadcast,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ordering {
+    None,
+    Queue,
+    Key,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Trait {
+    /// Can be set on a running handle.
+    Live,
+    /// Never shown.
+    Secret,
+    /// Java's name for the option.
+    Java(&'static str),
+    /// Java's name, and the unit of a bare number given under that name.
+    JavaIn(&'static str, &'static str),
+}
+
+pub(super) struct Row {
+    pub section: &'static str,
+    pub name: &'static str,
+    pub default: &'static str,
+    pub help: &'static str,
+    pub traits: &'static [Trait],
+    pub describe: fn() -> String,
+    pub store: fn(&mut Options, &str) -> Option<()>,
+}
+
+macro_rules! options {
+    ($($section:literal {
+        $($(#[doc = $help:literal])+ $name:ident: $value:ty = $default:literal, $kind:expr, [$($trait:expr),*];)+
+    })+) => {
+        /// Every option's value, typed.
+        #[derive(Clone)]
+        pub(crate) struct Options {
+            $($(pub $name: $value,)+)+
+        }
+
+        impl Default for Options {
+            fn default() -> Options {
+                Options { $($($name: $kind.parse($default).expect("defaults are valid"),)+)+ }
+            }
+        }
+
+        pub(super) static ROWS: &[Row] = {
+            use Trait::*;
+            &[$($(Row {
+                section: $section,
+                name: stringify!($name),
+                default: $default,
+                help: concat!($($help),+),
+                traits: &[$($trait),*],
+                describe: || $kind.describe(),
+                store: |options, text| $kind.parse(text).map(|value| options.$name = value),
+            },)+)+]
+        };
+    };
+}
+
+options! {
+    "Cluster" {
+        /// The name servers. Required: there is no default address.
+        name_servers: Vec<String> = "", List(HostPort), [Java("namesrvAddr")];
+        /// The group. Required for a consumer.
+        group: String = "", Text(1024), [Java("consumerGroup"), Java("producerGroup")];
+        /// The address at the start of the client id. By default, the first of the host's that is not loopback.
+        client_ip: Option<IpAddr> = "", Optional(Ip), [Java("clientIP")];
+        /// What follows the address in the client id. By default, the process id.
+        instance_name: String = "", Word(64, "._#-"), [Java("instanceName")];
+        /// How long a server has to answer, connecting included.
+        request_timeout_ms: Duration = "3000", Millis(10, 600_000), [Live, Java("mqClientApiTimeout")];
+        /// How often routes are read. After a change or an error they are read sooner.
+        route_refresh_interval_ms: Duration = "30000", Millis(100, 3_600_000), [Live, Java("pollNameServerInterval")];
+        /// Send headers as JSON and not in the cheaper binary form. Replies are read in either.
+        json_headers: bool = "false", Flag, [];
+        /// This client's data centre.
+        zone: String = "", ZONE, [];
+        /// Each broker's data centre, by broker name or cluster name. Otherwise the route tells.
+        broker_zones: Vec<(String, String)> = "", List(Pair("name=zone", '=', ZONE)), [];
+    }
+    "Consumer" {
+        /// Where to start when the group has no offset.
+        from: Start = "last", StartPoint, [Java("consumeFromWhere"), Java("consumeTimestamp")];
+        /// Whether members share the messages, or each gets all of them.
+        model: Model = "clustering", Choice(&[
+            ("clustering", Model::Clustering), ("broadcast", Model::Broadcast), ("broadcasting", Model::Broadcast),
+        ]), [Java("messageModel")];
+        /// Where a broadcast member keeps its offsets. By default, `.ullage/GROUP.offsets` in the home directory,
+        /// or `GROUP@INSTANCE.offsets` there if `instance_name` is set.
+        offset_file: String = "", Text(4096), [];
+        /// A Java client's `offsets.json`, read if `offset_file` does not exist yet.
+        offset_import_file: String = "", Text(4096), [];
+        /// Which messages must not run at the same time: none, those of a queue, or those of a key.
+        ordering: Ordering = "none", Choice(&[
+            ("none", Ordering::None), ("queue", Ordering::Queue), ("key", Ordering::Key),
+        ]), [];
+        /// The property that holds the key for `ordering=key`. By default, the sharding key, else the keys.
+        ordering_key_property: String = "", Text(1024), [];
+        /// How often a message is retried before it goes to the dead-letter topic.
+        max_retries: u32 = "16", Count(0, i32::MAX as u32), [Live, Java("maxReconsumeTimes")];
+        /// The pause before a message is retried in place: with ordering, in broadcast, or when the broker
+        /// cannot take it back.
+        retry_pause_ms: Duration = "1000", Millis(0, 3_600_000), [Live, Java("suspendCurrentQueueTimeMillis")];
+        /// How long a delivered message may stay unsettled before it is retried.
+        consume_timeout_ms: Duration = "900000", Millis(10, 30 * DAY_MS), [Live, JavaIn("consumeTimeout", "min")];
+        /// The longest that a finished message waits to be committed.
+        commit_interval_ms: Duration = "1000", Millis(1, 600_000), [Live, Java("persistConsumerOffsetInterval")];
+    }
+    "Group" {
+        /// How queues are divided among members.
+        allocation: Strategy = "auto", Choice(&[
+            ("auto", Strategy::Auto), ("sticky", Strategy::Sticky), ("averagely", Strategy::Averagely),
+            ("circle", Strategy::Circle), ("consistent_hash", Strategy::ConsistentHash), ("fixed", Strategy::Fixed),
+            ("machine_room", Strategy::MachineRoom), ("nearby", Strategy::Nearby), ("custom", Strategy::Custom),
+            ("avg", Strategy::Averagely), ("avg_by_circle", Strategy::Circle), ("config", Strategy::Fixed),
+        ]), [Java("allocateMessageQueueStrategy")];
+        /// This member's share under `sticky`, relative to the other members' weights.
+        weight: u32 = "100", Count(1, 1000), [];
+        /// Points on the ring for each member, under `consistent_hash`.
+        virtual_nodes: u32 = "10", Count(1, 10_000), [];
+        /// This member's queues under `fixed`.
+        fixed_queues: Vec<(String, u32)> = "", List(Pair("broker:queue", ':', Count(0, 65_535))), [];
+        /// The rooms whose brokers, named `room@name`, are read under `machine_room`.
+        machine_rooms: Vec<String> = "", List(Text(255)), [Java("consumeridcs")];
+        /// Under `nearby`, the zones of members whose ids carry none, by the start of the id.
+        member_zones: Vec<(String, String)> = "", List(Pair("prefix=zone", '=', ZONE)), [];
+        /// How often the member tells each broker that it is alive. Brokers forget it after 120 s.
+        heartbeat_interval_ms: Duration = "30000", Millis(100, 100_000), [Live, Java("heartbeatBrokerInterval")];
+        /// How often the list of members is read without a notice from a broker.
+        rebalance_interval_ms: Duration = "20000", Millis(100, 3_600_000), [Live];
+        /// The least time between two rounds that move queues. A first change is acted on at once.
+        rebalance_damping_ms: Duration = "500", Millis(0, 60_000), [Live];
+        /// How long a queue that is given up waits for its handlers. Give all members the same.
+        drain_timeout_ms: Duration = "5000", Millis(0, 3_600_000), [Live, Java("awaitTerminationMillisWhenShutdown")];
+        /// Hold a queue's last commit until its revoked event is answered, within `drain_timeout_ms`.
+        /// An event callback does this without being asked.
+        confirm_revoke: bool = "false", Flag, [Live];
+        /// Leave the group once messages have been waiting and none was settled for this long; 0 is never.
+        /// The member returns when it settles or asks for a message.
+        leave_when_stalled_ms: Duration = "0", Millis(0, DAY_MS), [Live];
+    }
+    "Pulling and memory" {
+        /// Messages asked for in one pull. Stock brokers give at most 32.
+        pull_batch_size: u32 = "32", Count(1, 1024), [Live, Java("pullBatchSize")];
+        /// The pause between two pulls of one queue.
+        pull_interval_ms: Duration = "0", Millis(0, 65_535), [Live, Java("pullInterval")];
+        /// Pulls in flight for one queue that has a backlog and no filter.
+        pulls_in_flight: u32 = "16", Count(1, 64), [Live];
+        /// Unfinished messages held for one queue.
+        queue_max_messages: u32 = "1000", Count(1, MANY), [Live, Java("pullThresholdForQueue")];
+        /// Stored bytes of the unfinished messages held for one queue.
+        queue_max_bytes: usize = "100 MiB", Size(1), [Live, JavaIn("pullThresholdSizeForQueue", "MiB")];
+        /// How far delivery may run ahead of a queue's committed offset, and so how much a crash can repeat.
+        queue_max_span: u32 = "2000", Count(1, MANY), [Live, Java("consumeConcurrentlyMaxSpan")];
+        /// Unfinished messages held for one topic; 0 is no limit.
+        topic_max_messages: ByTopic<u32> = "0", PerTopic(Count(0, MANY), "0"), [Live, Java("pullThresholdForTopic")];
+        /// Stored bytes of the unfinished messages held for one topic; 0 is no limit.
+        topic_max_bytes: ByTopic<usize> = "0", PerTopic(Size(0), "0"), [Live, JavaIn("pullThresholdSizeForTopic", "MiB")];
+        /// All memory for messages: replies, inflated bodies and book-keeping.
+        memory_budget_bytes: usize = "64 MiB", Size(64 << 10), [Live];
+        /// Consumers of one process that give the same name share one budget, of the size that was set last.
+        memory_budget_name: String = "", Text(255), [];
+        /// A body that inflates past this is reported and goes to the dead-letter topic.
+        inflated_max_bytes: usize = "64 MiB", Size(1), [Live];
+    }
+    "Delivery" {
+        /// Batches being handled at once, and so the callback's threads; `auto` finds what the downstream can bear.
+        /// It limits `poll` only if it is set.
+        concurrency: Concurrency = "20", CountOrAuto(Count(1, 1000)), [Live, Java("consumeThreadMin")];
+        /// The least that `concurrency=auto` chooses.
+        concurrency_min: u32 = "1", Count(1, 1000), [Live];
+        /// The most that `concurrency=auto` chooses.
+        concurrency_max: u32 = "256", Count(1, 1000), [Live, Java("consumeThreadMax")];
+        /// Messages in a batch.
+        batch_size: u32 = "1", Count(1, 65_536), [Live, Java("consumeMessageBatchMaxSize")];
+        /// A batch closes once it holds this many stored bytes; 0 is no limit.
+        batch_max_bytes: usize = "0", Size(0), [Live];
+        /// How long a batch that is not full waits for more.
+        batch_wait_ms: Duration = "0", Millis(0, 600_000), [Live];
+        /// Messages delivered and not yet settled; 0 is no limit.
+        in_flight_max_messages: u32 = "0", Count(0, MANY), [Live];
+        /// The same for one topic.
+        topic_in_flight_max_messages: ByTopic<u32> = "0", PerTopic(Count(0, MANY), "0"), [Live];
+        /// Batches that a topic gets in its turn, while others are waiting too.
+        topic_weight: ByTopic<u32> = "1", PerTopic(Count(1, 1000), "1"), [Live];
+        /// Messages delivered a second.
+        rate_limit_messages: Option<f64> = "0", Rate, [Live];
+        /// Bytes of bodies delivered a second.
+        rate_limit_bytes: Option<f64> = "0", Rate, [Live];
+        /// Messages of one topic delivered a second.
+        topic_rate_limit_messages: ByTopic<Option<f64>> = "0", PerTopic(Rate, "0"), [Live];
+        /// Bytes of one topic's bodies delivered a second.
+        topic_rate_limit_bytes: ByTopic<Option<f64>> = "0", PerTopic(Rate, "0"), [Live];
+        /// Messages a second for the whole group. Each member takes its share of the queues as its share of this.
+        group_rate_limit_messages: Option<f64> = "0", Rate, [Live];
+        /// Bytes of bodies a second for the whole group.
+        group_rate_limit_bytes: Option<f64> = "0", Rate, [Live];
+        /// Messages that a rate limit lets through at once after a lull; 0 is about 50 ms' worth.
+        rate_burst_messages: u32 = "0", Count(0, MANY), [Live];
+        /// The same in bytes.
+        rate_burst_bytes: usize = "0", Size(0), [Live];
+        /// How long rate limits take to rise from a tenth to the whole, after the start or a resume.
+        warm_up_ms: Duration = "0", Millis(0, DAY_MS), [Live];
+    }
+}

@@ -1,0 +1,280 @@
+//! The I/O thread, which runs a state machine over real sockets.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use mio::{Events, Poll, Token, Waker};
+
+use super::clock::Clock;
+use super::resolver::Resolver;
+use super::socket::Socket;
+use super::{Process, io_error, spawn_quiet};
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::{Address, ConnectionId, Input, Machine, Output};
+use crate::time::Time;
+
+const WAKER: Token = Token(0);
+const READ_BUFFER_BYTES: usize = 256 << 10;
+/// Bounds how long a waiter can miss that another thread panicked with the lock.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+/// A machine that callers' threads wait on.
+pub(crate) trait Hosted: Machine + Send + 'static {
+    /// Called after each `advance`, to wake the threads whose wait is over.
+    fn notify(&mut self, now: Time);
+
+    /// Called last, also when the I/O thread failed: wake every thread that waits.
+    fn stopped(&mut self);
+}
+
+/// A machine behind its lock, as both the I/O thread and callers see it.
+///
+/// The standard library's locks keep no state outside themselves, so a forked child can make new ones.
+pub(crate) struct Shared<M> {
+    machine: Mutex<M>,
+    alarm: Arc<Alarm>,
+    clock: Clock,
+    abandoned: AtomicBool,
+    failure: std::sync::OnceLock<Error>,
+}
+
+/// Wakes the I/O thread, once however often it is rung before that thread runs.
+struct Alarm {
+    waker: Arc<Waker>,
+    rung: AtomicBool,
+    process: Process,
+}
+
+impl Alarm {
+    fn ring(&self) {
+        if self.process.is_current() && !self.rung.swap(true, Ordering::SeqCst) {
+            let _ = self.waker.wake();
+        }
+    }
+}
+
+impl<M> Shared<M> {
+    pub fn lock(&self) -> Result<MutexGuard<'_, M>> {
+        if self.is_inherited() {
+            return Err(Error::new(ErrorCode::Forked, "the handle was made before a fork; make a new one"));
+        }
+        self.checked(self.machine.lock().ok())
+    }
+
+    /// Waits for `signal`, or until `deadline` at the latest. It may return sooner for no reason.
+    pub fn wait<'a>(
+        &self,
+        signal: &Condvar,
+        guard: MutexGuard<'a, M>,
+        deadline: Time,
+    ) -> Result<MutexGuard<'a, M>> {
+        let timeout = (deadline - self.now()).min(LONGEST_WAIT);
+        self.checked(signal.wait_timeout(guard, timeout).ok().map(|woken| woken.0))
+    }
+
+    /// Has the I/O thread call `advance` soon.
+    pub fn wake(&self) {
+        self.alarm.ring();
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        !self.alarm.process.is_current()
+    }
+
+    fn checked<'a>(&self, guard: Option<MutexGuard<'a, M>>) -> Result<MutexGuard<'a, M>> {
+        match self.failure.get() {
+            Some(failure) => Err(failure.clone()),
+            None => guard.ok_or_else(panicked),
+        }
+    }
+}
+
+fn panicked() -> Error {
+    Error::new(
+        ErrorCode::Internal,
+        "a fault in the library stopped this handle; nothing unfinished was committed",
+    )
+}
+
+/// Owns the I/O thread. Dropping it cuts every connection and ends the thread.
+pub(crate) struct Driver<M> {
+    shared: Arc<Shared<M>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl<M: Hosted> Driver<M> {
+    /// `build` gets the time, and a function that wakes the I/O thread from anywhere without a lock.
+    pub fn start(build: impl FnOnce(Time, Arc<dyn Fn() + Send + Sync>) -> Result<M>) -> Result<Driver<M>> {
+        let failed = |cause| io_error("start the I/O thread", cause);
+        let poll = Poll::new().map_err(failed)?;
+        let waker = Arc::new(Waker::new(poll.registry(), WAKER).map_err(failed)?);
+        let resolver = Resolver::new(waker.clone());
+        let alarm = Arc::new(Alarm { waker, rung: AtomicBool::new(false), process: Process::current() });
+        let (clock, ringer) = (Clock::new(), alarm.clone());
+        let machine = Mutex::new(build(clock.now(), Arc::new(move || ringer.ring()))?);
+        let shared = Arc::new(Shared {
+            machine,
+            alarm,
+            clock,
+            abandoned: AtomicBool::new(false),
+            failure: Default::default(),
+        });
+        let io =
+            IoLoop { shared: shared.clone(), poll, resolver, sockets: BTreeMap::new(), lost: Vec::new() };
+        let thread = spawn_quiet("ullage-io", move || io.run()).map_err(failed)?;
+        Ok(Driver { shared, thread: Some(thread) })
+    }
+}
+
+impl<M> std::ops::Deref for Driver<M> {
+    type Target = Arc<Shared<M>>;
+
+    fn deref(&self) -> &Arc<Shared<M>> {
+        &self.shared
+    }
+}
+
+impl<M> Drop for Driver<M> {
+    fn drop(&mut self) {
+        let Some(thread) = self.thread.take() else { return };
+        if self.shared.is_inherited() {
+            // The thread does not exist here, and may have been in the middle of anything.
+            return std::mem::forget((thread, self.shared.clone()));
+        }
+        self.shared.abandoned.store(true, Ordering::SeqCst);
+        self.shared.wake();
+        let _ = thread.join();
+    }
+}
+
+struct IoLoop<M> {
+    shared: Arc<Shared<M>>,
+    poll: Poll,
+    resolver: Resolver,
+    sockets: BTreeMap<ConnectionId, Socket>,
+    /// Failures that the machine has yet to hear of.
+    lost: Vec<(ConnectionId, io::Error)>,
+}
+
+impl<M: Hosted> IoLoop<M> {
+    fn run(mut self) {
+        if let Err(failure) =
+            catch_unwind(AssertUnwindSafe(|| self.serve())).unwrap_or_else(|_| Err(panicked()))
+        {
+            let _ = self.shared.failure.set(failure);
+        }
+        self.sockets.clear();
+        self.shared.machine.lock().unwrap_or_else(PoisonError::into_inner).stopped();
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        let mut events = Events::with_capacity(64);
+        let mut buffer = vec![0; READ_BUFFER_BYTES];
+        let mut outputs = Vec::new();
+        loop {
+            self.shared.alarm.rung.store(false, Ordering::SeqCst);
+            let (deadline, finished) = {
+                let mut machine = self.shared.lock()?;
+                let now = self.shared.now();
+                for (id, cause) in self.lost.drain(..) {
+                    self.sockets.remove(&id);
+                    machine.handle_input(Input::Closed(id, cause.to_string()), now);
+                }
+                let deadline = machine.advance(now);
+                outputs.extend(std::iter::from_fn(|| machine.poll_output()));
+                machine.notify(now);
+                (deadline, machine.is_finished())
+            };
+            outputs.drain(..).for_each(|output| self.carry_out(output));
+            let mut busy = false;
+            for (id, socket) in &mut self.sockets {
+                self.lost.extend(socket.flush().err().map(|cause| (*id, cause)));
+                busy |= socket.readable;
+            }
+            if finished || self.shared.abandoned.load(Ordering::SeqCst) {
+                return Ok(());
+            }
+            let timeout =
+                if busy || !self.lost.is_empty() { Duration::ZERO } else { deadline - self.shared.now() };
+            match self.poll.poll(&mut events, Some(timeout.min(LONGEST_WAIT))) {
+                Err(cause) if cause.kind() != io::ErrorKind::Interrupted => {
+                    return Err(io_error("poll", cause));
+                }
+                _ => self.take_in(&events, &mut buffer)?,
+            }
+        }
+    }
+
+    fn carry_out(&mut self, output: Output) {
+        match output {
+            Output::Connect(id, address) => {
+                let started = self.connect(id, &address);
+                self.lost.extend(started.err().map(|cause| (id, cause)));
+            }
+            Output::Write(id, bytes) => {
+                if let Some(socket) = self.sockets.get_mut(&id) {
+                    socket.queue(bytes);
+                }
+            }
+            Output::Close(id) => drop(self.sockets.remove(&id)),
+        }
+    }
+
+    fn connect(&mut self, id: ConnectionId, address: &Address) -> io::Result<()> {
+        let socket = self.sockets.entry(id).or_default();
+        // Brokers announce an IPv6 address without brackets.
+        let literal = address.rsplit_once(':').and_then(|(host, port)| {
+            Some(std::net::SocketAddr::new(host.trim_matches(['[', ']']).parse().ok()?, port.parse().ok()?))
+        });
+        match literal {
+            Some(literal) => socket.connect(vec![literal], self.poll.registry(), token(id)),
+            None => self.resolver.look_up(id, address),
+        }
+    }
+
+    /// Reads each socket once, so that a busy broker cannot starve the others or the timers.
+    fn take_in(&mut self, events: &Events, buffer: &mut [u8]) -> Result<()> {
+        for event in events {
+            if let Some(socket) = self.sockets.get_mut(&ConnectionId(event.token().0 as u64)) {
+                socket.closing |= event.is_read_closed() || event.is_error();
+                socket.readable |= event.is_readable() || socket.closing;
+                socket.writable |= event.is_writable();
+            }
+        }
+        let registry = self.poll.registry();
+        while let Some((id, found)) = self.resolver.poll() {
+            if let Some(socket) = self.sockets.get_mut(&id) {
+                let started = found.and_then(|addresses| socket.connect(addresses, registry, token(id)));
+                self.lost.extend(started.err().map(|cause| (id, cause)));
+            }
+        }
+        for (&id, socket) in &mut self.sockets {
+            let input = match socket.finish_connecting(registry, token(id)) {
+                Ok(true) => Ok(Some(Input::Opened(id))),
+                Ok(false) => {
+                    socket.read(buffer).map(|read| (read > 0).then(|| Input::Received(id, &buffer[..read])))
+                }
+                Err(cause) => Err(cause),
+            };
+            match input {
+                Ok(Some(input)) => self.shared.lock()?.handle_input(input, self.shared.now()),
+                Ok(None) => {}
+                Err(cause) => self.lost.push((id, cause)),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn token(id: ConnectionId) -> Token {
+    Token(id.0 as usize)
+}

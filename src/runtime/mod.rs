@@ -1,0 +1,18 @@
+//! Sockets, clocks, files and threads: all that the state machines leave out.
+
+mod clock;
+mod driver;
+mod process;
+mod readiness;
+mod resolver;
+mod socket;
+
+pub(crate) use driver::{Driver, Hosted, Shared};
+pub(crate) use process::{Process, local_ip, random_seed, spawn_quiet};
+pub(crate) use readiness::Readiness;
+
+use crate::error::{Error, ErrorCode};
+
+pub(crate) fn io_error(what: impl std::fmt::Display, cause: std::io::Error) -> Error {
+    Error::new(ErrorCode::Io, format!("cannot {what}: {cause}"))
+}

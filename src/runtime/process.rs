@@ -1,0 +1,63 @@
+//! Being a guest in someone else's process.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread::JoinHandle;
+
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+/// Tells the process that made a handle from a forked copy, without a system call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Process(u64);
+
+impl Process {
+    pub fn current() -> Process {
+        extern "C" fn count_fork() {
+            FORKS.fetch_add(1, Ordering::Relaxed);
+        }
+        // Not a `Once`, which a fork in mid-call would leave locked. Counting a fork twice does no harm.
+        static WATCHING: AtomicBool = AtomicBool::new(false);
+        if !WATCHING.load(Ordering::Acquire) {
+            // SAFETY: the handler only touches an atomic, which is allowed in a forked child.
+            unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+            WATCHING.store(true, Ordering::Release);
+        }
+        Process(FORKS.load(Ordering::Relaxed))
+    }
+
+    pub fn is_current(self) -> bool {
+        self.0 == FORKS.load(Ordering::Relaxed)
+    }
+}
+
+/// Starts a thread that takes none of the host's signals, and whose writes cannot end it by SIGPIPE.
+pub(crate) fn spawn_quiet(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigfillset` initialises the first set, and `pthread_sigmask` the second.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+            libc::sigdelset(blocked.as_mut_ptr(), fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
+    }
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    // SAFETY: `before` was written above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    thread
+}
+
+/// Differs between processes, even ones forked from one parent at the same instant.
+pub(crate) fn random_seed() -> u64 {
+    RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
+}
+
+/// The address that tells operators where a client runs. Nothing connects to it.
+pub(crate) fn local_ip() -> IpAddr {
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    let outward = interfaces.iter().filter(|known| !known.is_loopback() && !known.is_link_local());
+    outward.map(if_addrs::Interface::ip).min_by_key(IpAddr::is_ipv6).unwrap_or(Ipv4Addr::LOCALHOST.into())
+}

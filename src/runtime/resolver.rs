@@ -1,0 +1,48 @@
+//! Looks host names up away from the I/O thread.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::{Arc, mpsc};
+
+use mio::Waker;
+
+use super::spawn_quiet;
+use crate::machine::{Address, ConnectionId};
+
+type Found = io::Result<Vec<SocketAddr>>;
+
+/// Runs one thread for each name being looked up, so that a slow name delays no other.
+pub(super) struct Resolver {
+    /// The newest connection that wants each name; an older one has been given up.
+    asking: HashMap<Address, ConnectionId>,
+    sender: mpsc::Sender<(Address, Found)>,
+    answers: mpsc::Receiver<(Address, Found)>,
+    waker: Arc<Waker>,
+}
+
+impl Resolver {
+    pub fn new(waker: Arc<Waker>) -> Resolver {
+        let (sender, answers) = mpsc::channel();
+        Resolver { asking: HashMap::new(), sender, answers, waker }
+    }
+
+    pub fn look_up(&mut self, id: ConnectionId, address: &Address) -> io::Result<()> {
+        if !self.asking.contains_key(address) {
+            let (address, sender, waker) = (address.clone(), self.sender.clone(), self.waker.clone());
+            spawn_quiet("ullage-lookup", move || {
+                let found = address.to_socket_addrs().map(Iterator::collect);
+                if sender.send((address, found)).is_ok() {
+                    let _ = waker.wake();
+                }
+            })?;
+        }
+        self.asking.insert(address.clone(), id);
+        Ok(())
+    }
+
+    pub fn poll(&mut self) -> Option<(ConnectionId, Found)> {
+        let (address, found) = self.answers.try_recv().ok()?;
+        Some((self.asking.remove(&address)?, found))
+    }
+}
