@@ -22,6 +22,7 @@ class Request(IntEnum):
     QUERY_OFFSET = 14
     UPDATE_OFFSET = 15
     UPDATE_TOPIC = 17
+    UPDATE_CONFIG = 25
     RUNTIME_INFO = 28
     MAX_OFFSET = 30
     MIN_OFFSET = 31

@@ -124,7 +124,7 @@ class Cluster:
         """
         self.stop(name)
         self._launch(name)
-        self._wait_for(name)
+        self._wait_for(name, just_started=True)
 
     def down(self) -> None:
         """Kills every node and deletes the stores. The logs stay."""
@@ -180,7 +180,7 @@ class Cluster:
             for name in names:
                 self._launch(name)
             for name in names:
-                self._wait_for(name)
+                self._wait_for(name, just_started=True)
         if self.state.users and not self.state.is_4:
             for node in self.state.nodes:
                 if node.broker_name:
@@ -216,7 +216,7 @@ class Cluster:
                 send_signal(node.pid, node.start_ticks, number)
             wait_until(lambda: not node.running, f"{name} to exit", 120)
 
-    def _wait_for(self, name: str) -> None:
+    def _wait_for(self, name: str, just_started: bool = False) -> None:
         admin = self.admin
 
         def lists(server: Node, broker: Node) -> bool:
@@ -230,8 +230,16 @@ class Cluster:
             try:
                 if node.role == "name-server":
                     return admin.call(name, Request.CLUSTER_INFO).code == 0
+                if admin.call(name, Request.RUNTIME_INFO).code:
+                    return False
                 listed = all(lists(server, node) for server in admin.serving("name-server"))
-                return listed and admin.call(name, Request.RUNTIME_INFO).code == 0
+                if just_started and not listed:
+                    # 5.5.0 often misses its first registration, and the next is 10 s later.
+                    # Setting the permission, even to what it is, makes it register now.
+                    permission = self.state.settings.get("brokerPermission", "6")
+                    setting = f"brokerPermission={permission}".encode()
+                    admin.call(name, Request.UPDATE_CONFIG, body=setting)
+                return listed
             except OSError:
                 return False
 

@@ -25,6 +25,8 @@ _BROKER_DEFAULTS = {
     "maxHashSlotNum": "10000",
     "maxIndexNum": "400000",
     "diskMaxUsedSpaceRatio": "95",
+    # 5.5.0 spins on a core until its first flush, which is 10 s away by default.
+    "transactionMetricFlushInterval": "500",
     # These differ from a stock broker in ways that a client can see.
     "messageDelayLevel": " ".join(["1s"] * 18),
     "enablePropertyFilter": "true",
