@@ -25,7 +25,7 @@ class Child:
         self.stderr_path = files.with_name(f"{self.name}.err")
         self._lines: list[dict[str, Any]] = []
         self._parsed_bytes = 0
-        with self.stdout_path.open("ab") as stdout, self.stderr_path.open("ab") as stderr:
+        with self.stdout_path.open("wb") as stdout, self.stderr_path.open("wb") as stderr:
             self.process = subprocess.Popen(
                 [str(part) for part in command],
                 stdin=subprocess.PIPE,
