@@ -234,3 +234,6 @@ fn divide(
     indexes.sort_unstable();
     Share::Queues(indexes)
 }
+
+#[cfg(test)]
+mod tests;

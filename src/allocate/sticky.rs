@@ -1,6 +1,6 @@
 //! Even shares that change little when members come and go, computed without memory.
 //!
-//! Each member gets an exact quota. Then every (queue, member) pair is ranked by a fixed hash, and pairs are
+//! Each member gets a quota. Then every (queue, member) pair is ranked by a fixed hash, and pairs are
 //! granted from the best down. A pair's rank depends on nobody else, so most pairs survive a change.
 //!
 //! This is a stored format, in integers only: any change of result needs a new version of the id's suffix.
@@ -18,7 +18,7 @@ struct Member {
     /// Its zone, once that is known to have queues. A member without a home may read from anywhere.
     home: Option<usize>,
     /// Queues granted so far, writable or not.
-    seats: u64,
+    granted: usize,
 }
 
 struct Item {
@@ -47,7 +47,8 @@ pub(super) fn owners(queues: &[&Offered], ids: &[String]) -> Vec<Option<usize>> 
             })
             .collect();
         let quotas = quotas(topic, &items, &mut members, zones.len());
-        grant(&items, &members, quotas, &mut owners);
+        let room = Room::new(&members, &quotas);
+        grant(&items, &mut members, room, &mut owners);
     }
     owners
 }
@@ -60,13 +61,14 @@ impl Member {
         };
         let next = zones.len();
         let zone = (!zone.is_empty()).then(|| *zones.entry(zone.to_ascii_lowercase()).or_insert(next));
-        Member { hash: hash(id), weight: weight.into(), zone, home: None, seats: 0 }
+        Member { hash: hash(id), weight: weight.into(), zone, home: None, granted: 0 }
     }
 
     /// The lowest claim gets the next queue (Sainte-Laguë's method). The topic breaks ties, so that the same
     /// members do not get the remainder of every topic.
-    fn claim(&self, topic: u64) -> (u64, u64) {
-        (((2 * self.seats + 1) << 20) / self.weight, mix(topic ^ self.hash))
+    fn claim(&self, quota: usize, topic: u64) -> (u64, usize, u64) {
+        let queues = (self.granted + quota) as u64;
+        (((2 * queues + 1) << 20) / self.weight, quota, mix(topic ^ self.hash))
     }
 
     /// Higher is better. Members with a home choose first among queues that are nobody's, since they may
@@ -95,12 +97,12 @@ fn quotas(topic: u64, items: &[Item], members: &mut [Member], zones: usize) -> V
 
     let mut quotas = vec![0; members.len()];
     let mut claims: BinaryHeap<_> =
-        members.iter().enumerate().map(|(place, member)| Reverse((member.claim(topic), place))).collect();
+        members.iter().enumerate().map(|(place, member)| Reverse((member.claim(0, topic), place))).collect();
     let mut left = items.len();
     while left > 0
         && let Some(Reverse((_, place))) = claims.pop()
     {
-        let member = &mut members[place];
+        let member = &members[place];
         match member.home {
             Some(home) if local[home] > 0 => local[home] -= 1,
             Some(_) if nobodys > 0 => nobodys -= 1,
@@ -109,25 +111,68 @@ fn quotas(topic: u64, items: &[Item], members: &mut [Member], zones: usize) -> V
         }
         left -= 1;
         quotas[place] += 1;
-        member.seats += 1;
-        claims.push(Reverse((member.claim(topic), place)));
+        claims.push(Reverse((member.claim(quotas[place], topic), place)));
     }
     quotas
 }
 
+/// The room that members have left.
+///
+/// Members that are alike pool the remainder of their quotas, and it goes to those whose pairs come first.
+/// That moves fewer queues than naming them beforehand, and favours other members in each topic.
+struct Room {
+    own: Vec<usize>,
+    /// Each member's index in `spare`, until it has drawn from there.
+    pool: Vec<Option<usize>>,
+    spare: Vec<usize>,
+}
+
+impl Room {
+    fn new(members: &[Member], quotas: &[usize]) -> Room {
+        let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for (place, member) in members.iter().enumerate() {
+            alike.entry((member.home, member.weight, member.granted)).or_default().push(place);
+        }
+        let mut room =
+            Room { own: vec![0; members.len()], pool: vec![None; members.len()], spare: Vec::new() };
+        for places in alike.values() {
+            let total: usize = places.iter().map(|&place| quotas[place]).sum();
+            for &place in places {
+                (room.own[place], room.pool[place]) = (total / places.len(), Some(room.spare.len()));
+            }
+            room.spare.push(total % places.len());
+        }
+        room
+    }
+
+    fn is_open(&self, place: usize) -> bool {
+        self.own[place] > 0 || self.pool[place].is_some_and(|pool| self.spare[pool] > 0)
+    }
+
+    fn fill(&mut self, place: usize) {
+        if self.own[place] > 0 {
+            self.own[place] -= 1;
+        } else if let Some(pool) = self.pool[place].take() {
+            self.spare[pool] -= 1;
+        }
+    }
+}
+
 /// Grants pairs from the best down. Keeping only each queue's best open pair saves sorting them all.
-fn grant(items: &[Item], members: &[Member], mut quotas: Vec<usize>, owners: &mut [Option<usize>]) {
-    let best_pair = |index: usize, quotas: &[usize]| {
-        let open = members.iter().enumerate().filter(|&(place, _)| quotas[place] > 0);
+fn grant(items: &[Item], members: &mut [Member], mut room: Room, owners: &mut [Option<usize>]) {
+    let best_pair = |index: usize, members: &[Member], room: &Room| {
+        let open = members.iter().enumerate().filter(|&(place, _)| room.is_open(place));
         open.map(|(place, member)| (member.rank(&items[index]), index, place)).max()
     };
-    let mut pairs: BinaryHeap<_> = (0..items.len()).filter_map(|index| best_pair(index, &quotas)).collect();
+    let mut pairs: BinaryHeap<_> =
+        (0..items.len()).filter_map(|index| best_pair(index, members, &room)).collect();
     while let Some((_, index, place)) = pairs.pop() {
-        if quotas[place] > 0 {
-            quotas[place] -= 1;
+        if room.is_open(place) {
+            room.fill(place);
+            members[place].granted += 1;
             owners[items[index].position] = Some(place);
         } else {
-            pairs.extend(best_pair(index, &quotas));
+            pairs.extend(best_pair(index, members, &room));
         }
     }
 }

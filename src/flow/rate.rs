@@ -140,3 +140,6 @@ impl Ramp {
         2.0 * full_seconds / (level + (level * level + 2.0 * slope * full_seconds).sqrt())
     }
 }
+
+#[cfg(test)]
+mod tests;
