@@ -7,6 +7,8 @@ mod config;
 mod error;
 mod flow;
 mod machine;
+#[cfg(feature = "mock")]
+pub mod mock;
 mod names;
 mod queue;
 mod runtime;

@@ -1,0 +1,159 @@
+//! From a request to its handler, and from the result to a reply.
+
+use std::str::FromStr;
+
+use serde::de::DeserializeOwned;
+
+use super::codes::request::*;
+use super::codes::response;
+use super::faults::{Fault, next_fault};
+use super::pull::Pulled;
+use super::state::{Replica, Role};
+use super::{Cluster, Event, Link, NodeId, Output, Version};
+use crate::error::Error;
+use crate::time::Time;
+use crate::wire::{Frame, HeaderFormat, fastjson};
+
+/// A well-formed length, then a JSON header that is not JSON.
+const MALFORMED_FRAME: &[u8] = b"\0\0\0\x08\0\0\0\x04{{{{";
+
+pub(super) struct Request {
+    pub link: Link,
+    pub frame: Frame,
+    pub format: HeaderFormat,
+    /// A held pull on its second run.
+    pub woken: bool,
+    pub fault: Option<Fault>,
+}
+
+impl Request {
+    pub fn text(&self, name: &str) -> Outcome<&str> {
+        match self.frame.header.fields.get(name) {
+            Some(text) => Ok(text),
+            None => refuse(response::SYSTEM_ERROR, format!("the field {name} is missing")),
+        }
+    }
+
+    pub fn value<T: FromStr>(&self, name: &str) -> Outcome<T> {
+        Ok(self.frame.header.fields.parse(name)?)
+    }
+
+    pub fn optional<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.frame.header.fields.get(name)?.parse().ok()
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Outcome<T> {
+        Ok(fastjson::from_slice(&self.frame.body)?)
+    }
+}
+
+pub(super) struct Refusal {
+    code: i32,
+    remark: String,
+}
+
+/// As an uncaught exception is answered.
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Refusal {
+        Refusal { code: response::SYSTEM_ERROR, remark: error.message().into() }
+    }
+}
+
+pub(super) type Outcome<T = Frame> = Result<T, Refusal>;
+
+pub(super) fn refuse<T>(code: i32, remark: impl Into<String>) -> Outcome<T> {
+    Err(Refusal { code, remark: remark.into() })
+}
+
+pub(super) fn success() -> Frame {
+    Frame::response(response::SUCCESS, 0)
+}
+
+impl Cluster {
+    pub(super) fn run(&mut self, node: NodeId, mut request: Request, now: Time) {
+        let code = request.frame.header.code;
+        let state = &mut self.nodes[node.0];
+        if !request.woken {
+            *state.request_counts.entry(code).or_default() += 1;
+            request.fault = next_fault(&mut state.scripts, code);
+        }
+        let stored_anyway = response::FLUSH_DISK_TIMEOUT..=response::FLUSH_SLAVE_TIMEOUT;
+        let outcome = match (&request.fault, state.role) {
+            (Some(Fault::Ignore), _) => return,
+            (Some(Fault::Close), _) => return self.close(request.link),
+            (Some(Fault::Malformed), _) => {
+                return self.outputs.push_back(Output::Garbage(request.link, MALFORMED_FRAME.into()));
+            }
+            (Some(Fault::Fail { code: answer, remark }), Role::Broker(at))
+                if is_send(code) && stored_anyway.contains(answer) =>
+            {
+                self.send(at, &request, now).map(|mut reply| {
+                    reply.header.code = *answer;
+                    reply.remark(remark)
+                })
+            }
+            (Some(Fault::Fail { code, remark }), _) => refuse(*code, remark),
+            (_, Role::NameServer) => match code {
+                GET_ROUTEINFO_BY_TOPIC => self.route(&request, now),
+                GET_BROKER_CLUSTER_INFO => Ok(self.cluster_info(now)),
+                DELETE_TOPIC_IN_NAMESRV => self.delete_route(&request),
+                _ if self.settings.version == Version::V4 => return,
+                _ => unsupported(code),
+            },
+            (_, Role::Broker(at)) if code == PULL_MESSAGE => match self.pull(at, &request, now) {
+                Ok(Pulled::Reply(reply)) => Ok(reply),
+                Ok(Pulled::Hold(hold)) => return self.hold(at, request, hold),
+                Err(refusal) => Err(refusal),
+            },
+            (_, Role::Broker(at)) => self.run_on_broker(at, &request, now),
+        };
+        self.answer(request, outcome, now);
+    }
+
+    fn run_on_broker(&mut self, at: Replica, request: &Request, now: Time) -> Outcome {
+        match request.frame.header.code {
+            code if is_send(code) => self.send(at, request, now),
+            CONSUMER_SEND_MSG_BACK => self.send_back(at, request, now),
+            QUERY_CONSUMER_OFFSET => self.query_offset(at, request),
+            UPDATE_CONSUMER_OFFSET => self.update_offset(at, request),
+            SEARCH_OFFSET_BY_TIMESTAMP | GET_MAX_OFFSET | GET_MIN_OFFSET => self.queue_offset(at, request),
+            INVOKE_BROKER_TO_RESET_OFFSET => self.reset_offsets(at, request),
+            HEART_BEAT => self.heartbeat(at, request, now),
+            UNREGISTER_CLIENT => Ok(self.unregister(at, request)),
+            GET_CONSUMER_LIST_BY_GROUP => self.member_list(at, request),
+            GET_CONSUMER_CONNECTION_LIST => self.group_connections(at, request),
+            LOCK_BATCH_MQ => self.lock(at, request, now),
+            UNLOCK_BATCH_MQ => self.unlock(at, request),
+            CHECK_CLIENT_CONFIG => self.check_filter(request),
+            UPDATE_AND_CREATE_TOPIC => self.update_topic(at, request),
+            DELETE_TOPIC_IN_BROKER => {
+                self.remove_topic(at.broker, request.text("topic")?);
+                Ok(success())
+            }
+            code => unsupported(code),
+        }
+    }
+
+    fn answer(&mut self, request: Request, outcome: Outcome, now: Time) {
+        let version = self.settings.version;
+        let mut reply = outcome.unwrap_or_else(|why| Frame::response(why.code, 0).remark(why.remark));
+        reply.header.opaque = request.frame.header.opaque;
+        reply.header.version = version.ordinal();
+        let own_format =
+            version == Version::V5 || request.woken || reply.header.code == response::SYSTEM_BUSY;
+        let format = if own_format { HeaderFormat::Json } else { request.format };
+        match request.fault {
+            Some(Fault::CloseAfter) => self.close(request.link),
+            _ if request.frame.header.is_one_way() => {}
+            Some(Fault::NoReply) => {}
+            Some(Fault::Delay(delay)) => {
+                self.schedule(now + delay, Event::LateReply(request.link, reply, format))
+            }
+            _ => self.write(request.link, reply, format, now),
+        }
+    }
+}
+
+fn unsupported(code: i32) -> Outcome {
+    refuse(response::REQUEST_CODE_NOT_SUPPORTED, format!("the mock cluster does not serve request {code}"))
+}

@@ -1,0 +1,60 @@
+//! Scripted misbehaviour.
+
+use std::time::Duration;
+
+use super::Cluster;
+use super::codes::request::is_send;
+use crate::error::{Error, ErrorCode, Result};
+
+/// What happens to a request in place of the usual.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It is answered so and not run; but a send that is answered 10, 11 or 12 is stored.
+    Fail {
+        /// The response code.
+        code: i32,
+        /// The response's text.
+        remark: String,
+    },
+    /// It runs, and its reply comes this much later.
+    Delay(Duration),
+    /// It runs and is never answered.
+    NoReply,
+    /// It neither runs nor is answered.
+    Ignore,
+    /// The connection closes before it runs.
+    Close,
+    /// It runs, and the connection closes in place of the reply.
+    CloseAfter,
+    /// It is not run, and is answered with bytes that are no frame.
+    Malformed,
+}
+
+pub(super) struct Script {
+    code: i32,
+    left: u32,
+    fault: Fault,
+}
+
+pub(super) fn next_fault(scripts: &mut Vec<Script>, code: i32) -> Option<Fault> {
+    let at =
+        scripts.iter().position(|script| script.code == code || is_send(script.code) && is_send(code))?;
+    scripts[at].left -= 1;
+    Some(if scripts[at].left == 0 { scripts.remove(at).fault } else { scripts[at].fault.clone() })
+}
+
+impl Cluster {
+    /// Scripts for one code apply in the order given. The three codes of a send count as one.
+    pub fn script(&mut self, node: &str, code: i32, count: u32, fault: Fault) -> Result<()> {
+        let node = self.node(node)?;
+        if count == 0 {
+            return Err(Error::new(ErrorCode::InvalidArgument, "a fault must apply to at least 1 request"));
+        }
+        self.nodes[node.0].scripts.push(Script { code, left: count, fault });
+        Ok(())
+    }
+
+    pub fn clear_faults(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.scripts.clear());
+    }
+}

@@ -1,0 +1,203 @@
+//! Members of groups, and locks on queues.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::codes::request::NOTIFY_CONSUMER_IDS_CHANGED;
+use super::codes::response;
+use super::dispatch::{Outcome, Request, refuse, success};
+use super::state::Replica;
+use super::{Cluster, Link, NodeId, SILENCE_MAX, Version};
+use crate::names::{check_group, retry_topic};
+use crate::time::Time;
+use crate::wire::Frame;
+use crate::wire::bodies::{ConsumerData, Heartbeat, LockReply, LockRequest, MemberList, Subscription};
+
+const LEASE: Duration = Duration::from_secs(60);
+
+/// A group that has members on a node.
+#[derive(Default)]
+pub(super) struct Group {
+    /// One for each connection, so an id can repeat.
+    pub members: BTreeMap<Link, Member>,
+    pub subscriptions: BTreeMap<String, Subscription>,
+    /// The latest heartbeat's, less its subscriptions.
+    described: ConsumerData,
+}
+
+pub(super) struct Member {
+    pub id: String,
+    version: i32,
+    last_heartbeat: Time,
+}
+
+pub(super) struct Lease {
+    pub holder: String,
+    renewed: Time,
+}
+
+impl Lease {
+    pub fn is_live(&self, now: Time) -> bool {
+        now - self.renewed <= LEASE
+    }
+}
+
+impl Group {
+    /// Returns whether the set of topics changed.
+    fn subscribe(&mut self, subscriptions: Vec<Subscription>) -> bool {
+        let before = self.subscriptions.len();
+        self.subscriptions.retain(|topic, _| subscriptions.iter().any(|new| new.topic == *topic));
+        let kept = self.subscriptions.len();
+        for new in subscriptions {
+            if self.subscriptions.get(&new.topic).is_none_or(|old| old.sub_version < new.sub_version) {
+                self.subscriptions.insert(new.topic.clone(), new);
+            }
+        }
+        kept != before || kept != self.subscriptions.len()
+    }
+}
+
+impl Cluster {
+    /// Creates a group on first use, as `autoCreateSubscriptionGroup` does.
+    pub(super) fn ensure_group(&mut self, at: Replica, group: &str) -> Outcome<()> {
+        let known = &mut self.brokers[at.broker].known_groups;
+        if !known.contains(group) {
+            if let (Version::V5, Err(why)) = (self.settings.version, check_group(group)) {
+                return refuse(response::SUBSCRIPTION_GROUP_NOT_EXIST, why.message());
+            }
+            known.insert(group.into());
+        }
+        Ok(())
+    }
+
+    pub(super) fn heartbeat(&mut self, at: Replica, request: &Request, now: Time) -> Outcome {
+        let Heartbeat { client_id, consumer_data_set, .. } = request.json()?;
+        for mut consumer in consumer_data_set {
+            let name = std::mem::take(&mut consumer.group_name);
+            if self.ensure_group(at, &name).is_err() {
+                continue;
+            }
+            self.brokers[at.broker].ensure_topic(&retry_topic(&name));
+            let group = self.nodes[at.node].groups.entry(name.clone()).or_default();
+            let version = request.frame.header.version;
+            let member = Member { id: client_id.clone(), version, last_heartbeat: now };
+            let joined = group.members.insert(request.link, member).is_none();
+            let topics_changed = group.subscribe(std::mem::take(&mut consumer.subscription_data_set));
+            group.described = consumer;
+            if joined || topics_changed {
+                self.announce_change(at.node, &name);
+            }
+        }
+        Ok(match self.settings.version {
+            Version::V4 => success(),
+            Version::V5 => success().text("IS_SUPPORT_HEART_BEAT_V2", "true").text("IS_SUB_CHANGE", "true"),
+        })
+    }
+
+    /// Tells the members of a change, or drops the group if there are none.
+    fn announce_change(&mut self, node: usize, name: &str) {
+        let Some(group) = self.nodes[node].groups.get(name) else { return };
+        if group.members.is_empty() {
+            self.nodes[node].groups.remove(name);
+        } else if self.settings.version == Version::V4 || group.described.message_model != "BROADCASTING" {
+            for link in group.members.keys().copied().collect::<Vec<_>>() {
+                self.tell(link, Frame::request(NOTIFY_CONSUMER_IDS_CHANGED).text("consumerGroup", name));
+            }
+        }
+    }
+
+    /// The connection says who leaves; the id in the request is not looked at.
+    pub(super) fn unregister(&mut self, at: Replica, request: &Request) -> Frame {
+        if let Some(name) = request.frame.header.fields.get("consumerGroup")
+            && let Some(group) = self.nodes[at.node].groups.get_mut(name)
+        {
+            group.members.remove(&request.link);
+            self.announce_change(at.node, name);
+        }
+        success()
+    }
+
+    pub(super) fn leave_all_groups(&mut self, node: NodeId, link: Link) {
+        let groups = self.nodes[node.0].groups.iter_mut();
+        let left: Vec<_> =
+            groups.filter_map(|(name, group)| group.members.remove(&link).map(|_| name.clone())).collect();
+        left.iter().for_each(|name| self.announce_change(node.0, name));
+    }
+
+    /// A silent member is removed before its connection is closed, so its group is told nothing.
+    pub(super) fn expire_members_and_locks(&mut self, node: NodeId, now: Time) {
+        let (node, mut silent) = (&mut self.nodes[node.0], Vec::new());
+        node.groups.retain(|_, group| {
+            group.members.retain(|link, member| {
+                let alive = now - member.last_heartbeat <= SILENCE_MAX;
+                silent.extend((!alive).then_some(*link));
+                alive
+            });
+            !group.members.is_empty()
+        });
+        node.locks.retain(|_, leases| {
+            leases.retain(|_, lease| lease.is_live(now));
+            !leases.is_empty()
+        });
+        silent.into_iter().for_each(|link| self.close(link));
+    }
+
+    pub(super) fn member_list(&self, at: Replica, request: &Request) -> Outcome {
+        let name = request.text("consumerGroup")?;
+        let Some(group) = self.nodes[at.node].groups.get(name) else {
+            return refuse(response::SYSTEM_ERROR, format!("no consumer for this group, {name}"));
+        };
+        let consumer_id_list = group.members.values().map(|member| member.id.clone()).collect();
+        Ok(success().json(&MemberList { consumer_id_list }))
+    }
+
+    pub(super) fn group_connections(&self, at: Replica, request: &Request) -> Outcome {
+        let name = request.text("consumerGroup")?;
+        let Some(group) = self.nodes[at.node].groups.get(name) else {
+            return refuse(response::CONSUMER_NOT_ONLINE, format!("the group {name} has no members"));
+        };
+        let connection = |(link, member): (&Link, &Member)| {
+            let address = format!("127.0.0.1:{}", link.0 as u16);
+            json!({"clientAddr": address, "clientId": member.id, "language": "RUST", "version": member.version})
+        };
+        Ok(success().json(&json!({
+            "connectionSet": group.members.iter().map(connection).collect::<Vec<_>>(),
+            "consumeFromWhere": group.described.consume_from_where,
+            "consumeType": group.described.consume_type,
+            "messageModel": group.described.message_model,
+            "subscriptionTable": group.subscriptions,
+        })))
+    }
+
+    /// Neither the group nor the queues need exist.
+    pub(super) fn lock(&mut self, at: Replica, request: &Request, now: Time) -> Outcome {
+        let LockRequest { consumer_group, client_id, mq_set: mut granted } = request.json()?;
+        let leases = self.nodes[at.node].locks.entry(consumer_group).or_default();
+        granted.retain(|queue| {
+            let free = leases.get(queue).is_none_or(|lease| lease.holder == client_id || !lease.is_live(now));
+            if free {
+                leases.insert(queue.clone(), Lease { holder: client_id.clone(), renewed: now });
+            }
+            free
+        });
+        Ok(success().json(&LockReply { granted }))
+    }
+
+    pub(super) fn unlock(&mut self, at: Replica, request: &Request) -> Outcome {
+        let LockRequest { consumer_group, client_id, mq_set } = request.json()?;
+        if let Some(leases) = self.nodes[at.node].locks.get_mut(&consumer_group) {
+            for queue in &mq_set {
+                if leases.get(queue).is_some_and(|lease| lease.holder == client_id) {
+                    leases.remove(queue);
+                }
+            }
+        }
+        Ok(success())
+    }
+
+    pub(super) fn holds_locks(&self, at: Replica, group: &str, now: Time) -> bool {
+        self.nodes[at.node].locks.get(group).is_some_and(|leases| leases.values().any(|it| it.is_live(now)))
+    }
+}

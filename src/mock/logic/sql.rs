@@ -1,0 +1,247 @@
+//! The part of SQL92 that brokers filter by: comparisons, BETWEEN, IN, IS NULL, AND, OR and NOT.
+
+use std::cmp::Ordering;
+
+use crate::wire::properties;
+
+const NESTING_MAX: usize = 64;
+const KEYWORDS: [&str; 7] = ["AND", "OR", "NOT", "BETWEEN", "IN", "IS", "NULL"];
+
+type Parsed<T> = Result<T, String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Literal {
+    Text(String),
+    Number(f64),
+    Truth(bool),
+}
+
+pub(super) enum Condition {
+    Constant(bool),
+    /// A property, and how it may relate to a value.
+    Compare(String, &'static [Ordering], Literal),
+    IsNull(String),
+    Not(Box<Condition>),
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+}
+
+impl Condition {
+    pub fn parse(expression: &str) -> Parsed<Condition> {
+        let mut parser = Parser { rest: expression.trim_start(), depth: 0 };
+        let condition = parser.any()?;
+        if parser.rest.is_empty() { Ok(condition) } else { parser.expected("the end") }
+    }
+
+    pub fn holds(&self, properties: &[u8]) -> bool {
+        self.evaluate(properties) == Some(true)
+    }
+
+    /// None is SQL's unknown.
+    fn evaluate(&self, stored: &[u8]) -> Option<bool> {
+        let combine = |parts: &[Condition], decisive: bool| {
+            let mut result = Some(!decisive);
+            for part in parts {
+                match part.evaluate(stored) {
+                    Some(value) if value == decisive => return Some(decisive),
+                    Some(_) => {}
+                    None => result = None,
+                }
+            }
+            result
+        };
+        match self {
+            Condition::Constant(value) => Some(*value),
+            Condition::IsNull(name) => Some(properties::get(stored, name).is_none()),
+            Condition::Not(inner) => inner.evaluate(stored).map(|value| !value),
+            Condition::All(parts) => combine(parts, false),
+            Condition::Any(parts) => combine(parts, true),
+            Condition::Compare(name, allowed, literal) => {
+                let value = str::from_utf8(properties::get(stored, name)?).ok()?;
+                let ordering = match literal {
+                    Literal::Text(text) => value.cmp(text),
+                    Literal::Number(number) => value.parse::<f64>().ok()?.partial_cmp(number)?,
+                    Literal::Truth(truth) => value.eq_ignore_ascii_case("true").cmp(truth),
+                };
+                Some(allowed.contains(&ordering))
+            }
+        }
+    }
+}
+
+const EQUAL: &[Ordering] = &[Ordering::Equal];
+const AT_LEAST: &[Ordering] = &[Ordering::Greater, Ordering::Equal];
+const AT_MOST: &[Ordering] = &[Ordering::Less, Ordering::Equal];
+
+struct Parser<'a> {
+    rest: &'a str,
+    depth: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn expected<T>(&self, what: &str) -> Parsed<T> {
+        Err(format!("expected {what} at {:?}", self.rest.chars().take(40).collect::<String>()))
+    }
+
+    fn skip(&mut self, len: usize) {
+        self.rest = self.rest[len..].trim_start();
+    }
+
+    fn word(&self) -> &'a str {
+        let end = self.rest.find(|next: char| !next.is_ascii_alphanumeric() && !"_$.-".contains(next));
+        &self.rest[..end.unwrap_or(self.rest.len())]
+    }
+
+    /// Consumes a keyword or symbol, if it is next.
+    fn eat(&mut self, token: &str) -> bool {
+        let is_word = token.starts_with(char::is_alphabetic);
+        let found =
+            if is_word { self.word().eq_ignore_ascii_case(token) } else { self.rest.starts_with(token) };
+        if found {
+            self.skip(token.len());
+        }
+        found
+    }
+
+    fn require(&mut self, token: &str) -> Parsed<()> {
+        if self.eat(token) { Ok(()) } else { self.expected(token) }
+    }
+
+    fn list<T>(&mut self, separator: &str, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat(separator) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn any(&mut self) -> Parsed<Condition> {
+        self.list("OR", |parser| parser.list("AND", Self::term).map(Condition::All)).map(Condition::Any)
+    }
+
+    fn term(&mut self) -> Parsed<Condition> {
+        self.depth += 1;
+        if self.depth > NESTING_MAX {
+            return Err(format!("the filter is nested deeper than {NESTING_MAX}"));
+        }
+        let condition = if self.eat("NOT") {
+            Condition::Not(Box::new(self.term()?))
+        } else if self.eat("(") {
+            let inner = self.any()?;
+            self.require(")")?;
+            inner
+        } else if let Some(truth) = self.truth() {
+            Condition::Constant(truth)
+        } else {
+            self.predicate()?
+        };
+        self.depth -= 1;
+        Ok(condition)
+    }
+
+    fn predicate(&mut self) -> Parsed<Condition> {
+        let name = self.word();
+        let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || "_$".contains(first));
+        if !starts_well || KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(name)) {
+            return self.expected("a property's name");
+        }
+        self.skip(name.len());
+        let compare = |allowed, literal| Condition::Compare(name.into(), allowed, literal);
+        let is = self.eat("IS");
+        let negated = self.eat("NOT");
+        let condition = if is {
+            self.require("NULL")?;
+            Condition::IsNull(name.into())
+        } else if self.eat("BETWEEN") {
+            let low = self.number()?;
+            self.require("AND")?;
+            Condition::All(vec![compare(AT_LEAST, low), compare(AT_MOST, self.number()?)])
+        } else if self.eat("IN") {
+            self.require("(")?;
+            let choices = self.list(",", |parser| Ok(compare(EQUAL, parser.text()?)))?;
+            self.require(")")?;
+            Condition::Any(choices)
+        } else if negated {
+            return self.expected("BETWEEN or IN");
+        } else if self.eat("=") {
+            compare(EQUAL, self.literal()?)
+        } else if self.eat("<>") {
+            compare(&[Ordering::Less, Ordering::Greater], self.literal()?)
+        } else {
+            let orders =
+                [(">=", AT_LEAST), ("<=", AT_MOST), (">", &[Ordering::Greater]), ("<", &[Ordering::Less])];
+            match orders.into_iter().find(|order| self.eat(order.0)) {
+                Some((_, allowed)) => compare(allowed, self.number()?),
+                None => return self.expected("a comparison"),
+            }
+        };
+        Ok(if negated { Condition::Not(Box::new(condition)) } else { condition })
+    }
+
+    fn literal(&mut self) -> Parsed<Literal> {
+        match self.truth() {
+            Some(truth) => Ok(Literal::Truth(truth)),
+            None if self.rest.starts_with('\'') => self.text(),
+            None => self.number(),
+        }
+    }
+
+    fn truth(&mut self) -> Option<bool> {
+        [("TRUE", true), ("FALSE", false)].into_iter().find(|word| self.eat(word.0)).map(|word| word.1)
+    }
+
+    fn number(&mut self) -> Parsed<Literal> {
+        let word = self.word();
+        let Some(number) = word.parse::<f64>().ok().filter(|number| number.is_finite()) else {
+            return self.expected("a number");
+        };
+        self.skip(word.len());
+        Ok(Literal::Number(number))
+    }
+
+    /// A quote inside a text is written twice.
+    fn text(&mut self) -> Parsed<Literal> {
+        let mut pieces = Vec::new();
+        while let Some((piece, rest)) = self.rest.strip_prefix('\'').and_then(|open| open.split_once('\'')) {
+            pieces.push(piece);
+            self.rest = rest;
+        }
+        if pieces.is_empty() {
+            return self.expected("a text in single quotes");
+        }
+        self.skip(0);
+        Ok(Literal::Text(pieces.join("'")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_condition_holds_only_when_it_is_known_to_be_true() {
+        let stored = b"a\x015\x02name\x01it's\x02paid\x01true\x02";
+        for (expression, expected) in [
+            ("a = 5 and name = 'it''s'", true),
+            ("a>5 OR a<=4.5", false),
+            ("a BETWEEN -1 AND 5 AND paid = TRUE", true),
+            ("a NOT BETWEEN 1 AND 9 OR name NOT IN ('x', 'it''s')", false),
+            ("a = 1 AND a = 2 OR a <> 3", true),
+            ("missing IS NULL AND a IS NOT NULL", true),
+            ("NOT (missing = 1)", false),
+            ("missing = 1 OR TRUE", true),
+        ] {
+            assert_eq!(Condition::parse(expression).unwrap().holds(stored), expected, "{expression}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_condition_is_refused() {
+        let deep = "(".repeat(100_000);
+        for expression in
+            ["", "a >", "a == 1", "a > 'x'", "a = 'x", "(a = 1", "a IN (1)", "a = 1 b", "订单", &deep]
+        {
+            assert!(Condition::parse(expression).is_err(), "{expression}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What nodes and brokers remember.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::SocketAddr;
+
+use super::codes::permission;
+use super::faults::Script;
+use super::groups::{Group, Lease};
+use super::pull::HeldPull;
+use super::store::Store;
+use super::{Event, NodeId};
+use crate::queue::Queue;
+use crate::time::Time;
+use crate::wire::bodies::MASTER_ID;
+
+pub(super) const CLUSTER_NAME: &str = "DefaultCluster";
+/// The template of topics that a send creates.
+pub(super) const TEMPLATE_TOPIC: &str = "TBW102";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TopicConfig {
+    pub read: i32,
+    pub write: i32,
+    pub perm: i32,
+}
+
+impl TopicConfig {
+    pub fn with_queues(count: i32) -> TopicConfig {
+        TopicConfig { read: count, write: count, perm: permission::READ | permission::WRITE }
+    }
+}
+
+/// What a master and its slaves share.
+pub(super) struct Broker {
+    pub name: String,
+    pub master: NodeId,
+    pub topics: BTreeMap<String, TopicConfig>,
+    /// The topics as name servers know them: deleting one takes a request to each side.
+    pub routed: BTreeMap<String, TopicConfig>,
+    pub known_groups: BTreeSet<String>,
+    pub store: Store,
+    pub held: BTreeMap<String, BTreeMap<i32, Vec<HeldPull>>>,
+    pub from_disk: bool,
+}
+
+impl Broker {
+    pub fn set_topic(&mut self, topic: &str, config: TopicConfig) {
+        self.topics.insert(topic.into(), config);
+        self.routed.insert(topic.into(), config);
+    }
+
+    /// Creates a group's retry or dead-letter topic, unless it exists.
+    pub fn ensure_topic(&mut self, topic: &str) {
+        if !self.topics.contains_key(topic) {
+            self.set_topic(topic, TopicConfig::with_queues(1));
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    NameServer,
+    Broker(Replica),
+}
+
+/// A master or slave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Replica {
+    pub node: usize,
+    pub broker: usize,
+    pub id: i64,
+}
+
+impl Replica {
+    pub fn is_slave(self) -> bool {
+        self.id != MASTER_ID
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Health {
+    #[default]
+    Running,
+    FrozenSince(Time),
+    Stopped,
+}
+
+pub(super) struct Node {
+    pub name: String,
+    pub address: SocketAddr,
+    pub role: Role,
+    pub health: Health,
+    /// What reached the node while it was frozen.
+    pub backlog: VecDeque<Event>,
+    pub scripts: Vec<Script>,
+    pub request_counts: BTreeMap<i32, u64>,
+    pub groups: BTreeMap<String, Group>,
+    pub locks: BTreeMap<String, BTreeMap<Queue, Lease>>,
+    pub offsets: OffsetTable,
+    /// Resets on 5.x that no pull has reported yet.
+    pub resets: OffsetTable,
+}
+
+/// Offsets by topic, group and queue id.
+#[derive(Default)]
+pub(super) struct OffsetTable(BTreeMap<String, BTreeMap<String, BTreeMap<i32, i64>>>);
+
+impl OffsetTable {
+    pub fn get(&self, topic: &str, group: &str, queue: i32) -> Option<i64> {
+        self.0.get(topic)?.get(group)?.get(&queue).copied()
+    }
+
+    pub fn set(&mut self, topic: &str, group: &str, queue: i32, offset: i64) {
+        self.0.entry(topic.into()).or_default().entry(group.into()).or_default().insert(queue, offset);
+    }
+
+    pub fn take(&mut self, topic: &str, group: &str, queue: i32) -> Option<i64> {
+        self.0.get_mut(topic)?.get_mut(group)?.remove(&queue)
+    }
+
+    pub fn remove_topic(&mut self, topic: &str) {
+        self.0.remove(topic);
+    }
+
+    /// A slave takes its master's offsets whole for each topic and group, even older ones.
+    pub fn copy_from(&mut self, master: &OffsetTable) {
+        for (topic, groups) in &master.0 {
+            self.0.entry(topic.clone()).or_default().extend(groups.clone());
+        }
+    }
+}
