@@ -8,6 +8,7 @@
 //! Every reading carries its error, and a round lasts only until it stands out from the noise. Errors and
 //! loads are logarithms of ratios, so 0.1 is about 10%.
 
+use std::f64::consts::LN_2;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -149,7 +150,8 @@ impl Search {
         let is_far_from = |expected: f64| (load - expected).abs() > 0.05 + 3.5 * error;
         reading.length >= STEADY_LENGTH.1
             || match self.phase {
-                Phase::Climbing => error <= ROUGH,
+                // The first batches to finish are the quick ones.
+                Phase::Climbing => error <= ROUGH && (self.unloaded.is_some() || reading.length >= 1.5),
                 Phase::Dipping { .. } => error <= FINE || (reading.length >= 1.0 && load > 0.2 + 3.0 * error),
                 Phase::Wary { .. } => reading.length >= STEADY_LENGTH.1 / 2.0,
                 Phase::Steady => {
@@ -172,15 +174,20 @@ impl Search {
         {
             unloaded.merge(last.latency);
         }
+        // A batch that runs alone waits for none of ours.
+        let is_alone = point.concurrency < 2.0;
         let (load, error) = unloaded.load(point.latency);
-        if load < -2.0 * error {
+        if is_alone || load < -2.0 * error {
             unloaded.merge(point.latency);
         }
         let is_clear = match self.phase {
+            _ if is_alone => true,
             Phase::Climbing => load < 0.08 + 2.5 * error,
             _ => load < self.headroom() / 3.0,
         };
-        self.rounds_to_dip = self.rounds_to_dip.saturating_sub(1);
+        // A doubtful unloaded latency can pass for a queue, so it is checked sooner.
+        let haste = if unloaded.variance.sqrt() > 2.0 * FINE { DIP_SPACING.0 } else { 1 };
+        self.rounds_to_dip = self.rounds_to_dip.saturating_sub(haste);
 
         if is_clear && may_grow {
             let (phase, growth) = match self.phase {
@@ -197,6 +204,8 @@ impl Search {
         let capacity = point.concurrency * (-load).exp().min(1.0);
         let mut step = self.headroom() - load.max(0.0);
         if matches!(self.phase, Phase::Climbing) {
+            // Half of this was clear a round ago, and a first reading may be far too low.
+            step = step.max(-LN_2);
             self.peak = 0.0;
         } else {
             // A step that noise could explain is taken only in part.

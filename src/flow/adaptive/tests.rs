@@ -64,14 +64,24 @@ fn uneven_handlers_do_not_collapse_it() {
     for (noise, least) in [(Noise::Even(0.82), 0.9), (Noise::Exponential, 0.8), (Noise::RareSlow, 0.8)] {
         for excess in [Excess::Queues, Excess::Thrashes] {
             let runs: Vec<_> =
-                (0..5).map(|seed| three_phases(downstream(seed, excess, noise, 32, 0.0275))).collect();
+                (0..16).map(|seed| three_phases(downstream(seed, excess, noise, 32, 0.0275))).collect();
             for phase in 0..3 {
-                let throughput = runs.iter().map(|run| run[phase].0).sum::<f64>() / 5.0;
-                let latency = runs.iter().map(|run| run[phase].1).sum::<f64>() / 5.0;
+                let throughput = runs.iter().map(|run| run[phase].0).sum::<f64>() / runs.len() as f64;
+                let latency = runs.iter().map(|run| run[phase].1).sum::<f64>() / runs.len() as f64;
                 println!("{excess:?}, {noise:?}, phase {phase}: {throughput:.3} at {latency:.2}x");
                 assert!(throughput >= least && latency < 2.0);
             }
         }
+    }
+}
+
+#[test]
+fn a_lucky_first_reading_does_not_pin_it_low() {
+    for (seed, capacity) in [(1188, 32), (1300, 64)] {
+        let mut downstream = downstream(seed, Excess::Queues, Noise::Exponential, capacity, 0.05);
+        downstream.run(10.0);
+        let (throughput, _) = score(&mut downstream, 10.0);
+        assert!(throughput > 0.75, "{throughput}");
     }
 }
 
