@@ -210,3 +210,49 @@ impl Drop for MockCluster {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpStream;
+
+    use super::*;
+    use crate::mock::logic::requests::{Pull, Wire, records, send};
+
+    #[test]
+    fn a_restarted_broker_has_its_address_and_messages_and_a_dropped_cluster_is_gone() {
+        let cluster = MockCluster::builder().start().unwrap();
+        cluster.create_topic("T", 1).unwrap();
+        let address = cluster.address("broker-a").unwrap();
+        let mut wire = Wire::connect(&address);
+        assert_eq!(wire.call(send("T", 0, "", &vec![7; 4 << 20])).header.code, 0);
+        cluster.stop_node("broker-a").unwrap();
+        assert_eq!(wire.read().unwrap_err().kind(), std::io::ErrorKind::UnexpectedEof);
+        assert!(TcpStream::connect(&address).is_err());
+        cluster.start_node("broker-a").unwrap();
+
+        // More is asked for than the sockets hold, and while the broker is frozen.
+        cluster.freeze_node("broker-a").unwrap();
+        let mut wire = Wire::connect(&address);
+        (0..8).for_each(|_| wire.post(Pull::new("G", "T").at(0)));
+        assert_eq!(cluster.request_count("broker-a", 11).unwrap(), 0);
+        cluster.start_node("broker-a").unwrap();
+        (0..8).for_each(|_| assert_eq!(records(&wire.reply())[0].body.len(), 4 << 20));
+        drop(cluster);
+        assert!(TcpStream::connect(&address).is_err());
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        let cluster = MockCluster::builder().start().unwrap();
+        let port = cluster.name_servers().rsplit(':').next().unwrap().parse().unwrap();
+        for (error, words) in [
+            (MockCluster::builder().port(port).start().unwrap_err(), cluster.name_servers()),
+            (MockCluster::builder().brokers(0).start().unwrap_err(), "1 to 26 brokers, not 0"),
+            (cluster.stop_node("broker-b").unwrap_err(), "it has name-server-1, broker-a"),
+            (cluster.create_topic("a b", 1).unwrap_err(), "contains ' '"),
+            (cluster.create_topic("T", 0).unwrap_err(), "1 to 1024 queues"),
+        ] {
+            assert!(error.message().contains(words), "{error}");
+        }
+    }
+}

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use bytes::Bytes;
 
 use super::codes::permission;
-use super::state::{Broker, Health, Node, Replica, Role, TEMPLATE_TOPIC, TopicConfig};
+use super::state::{Broker, Health, Node, QUEUES_MAX, Replica, Role, TEMPLATE_TOPIC, TopicConfig};
 use super::store::{Damage, Message, Store};
 use super::{Cluster, Layout, NodeId, Settings};
 use crate::error::{Error, ErrorCode, Result};
@@ -15,8 +15,6 @@ use crate::queue::Queue;
 use crate::time::Time;
 use crate::wire::bodies::MASTER_ID;
 use crate::wire::properties;
-
-const QUEUES_MAX: u32 = 1024;
 
 /// A message as a broker holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]

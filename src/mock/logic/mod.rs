@@ -20,7 +20,7 @@ mod topics;
 #[cfg(test)]
 mod fidelity;
 #[cfg(test)]
-mod requests;
+pub(super) mod requests;
 #[cfg(test)]
 mod tests;
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::codes::request::{GET_MAX_OFFSET, GET_MIN_OFFSET, RESET_CONSUMER_CLIENT_OFFSET};
 use super::codes::response;
 use super::dispatch::{Outcome, Request, refuse, success};
-use super::state::{Health, Replica, Role};
+use super::state::{Health, QUEUES_MAX, Replica, Role};
 use super::store::QueueLog;
 use super::{Cluster, NodeId, Version};
 use crate::wire::Frame;
@@ -88,7 +88,7 @@ impl Cluster {
         }
         let only_queue = request.optional::<i32>("queueId").filter(|queue| on_server && *queue >= 0);
         let given = only_queue.and(request.optional::<i64>("offset")).filter(|offset| *offset != -1);
-        let count = self.settings.version.either(config.write, config.read);
+        let count = self.settings.version.either(config.write, config.read).min(QUEUES_MAX as i32);
         let mut rows = Vec::new();
         for queue in (0..count).filter(|queue| only_queue.is_none_or(|only| only == *queue)) {
             let broker = &self.brokers[at.broker];

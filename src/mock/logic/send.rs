@@ -217,6 +217,10 @@ impl Cluster {
         }
         let level: i32 = request.value("delayLevel")?;
         if level < 0 || earlier >= request.optional("maxReconsumeTimes").unwrap_or(DEFAULT_RETRIES) {
+            // The field is optional, but 5.5.0 throws without it while counting the dead letter.
+            if self.settings.version == Version::V5 {
+                request.text("originTopic")?;
+            }
             self.dead_letter(at, group, message, now)?;
         } else {
             let level = if level == 0 { earlier.saturating_add(FIRST_RETRY_LEVEL) } else { level };

@@ -16,6 +16,8 @@ use crate::wire::bodies::MASTER_ID;
 pub(super) const CLUSTER_NAME: &str = "DefaultCluster";
 /// The template of topics that a send creates.
 pub(super) const TEMPLATE_TOPIC: &str = "TBW102";
+/// For each topic on each broker.
+pub(super) const QUEUES_MAX: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TopicConfig {

@@ -1,0 +1,17 @@
+"""Gives a real cluster to the Rust test that compares the mock with one."""
+
+import os
+import subprocess
+
+
+def test_the_mock_answers_as_a_real_broker_does(cluster, built):
+    run = subprocess.run(
+        ["cargo", "test", "--lib", "mock::logic::fidelity", "--", "--ignored"],
+        cwd=built.root,
+        env={**os.environ, "ULLAGE_TEST_CLUSTER": str(cluster.directory)},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert "ok. 1 passed" in run.stdout, run.stdout + run.stderr
