@@ -59,6 +59,12 @@ pub enum ErrorCode {
     Io = 26,
     /// A fault in this library.
     Internal = 27,
+    /// The send buffer had no room in time. Nothing was sent.
+    BufferFull = 28,
+    /// The broker's release or settings lack the feature.
+    Unsupported = 29,
+    /// A certificate is not trusted, or the two sides do not agree on TLS.
+    Tls = 30,
 }
 
 /// A failure, with its cause in words.
@@ -102,7 +108,13 @@ impl Error {
         use ErrorCode::*;
         matches!(
             self.code,
-            TimedOut | NameServerUnreachable | BrokerUnreachable | BrokerBusy | BrokerError | Protocol
+            TimedOut
+                | NameServerUnreachable
+                | BrokerUnreachable
+                | BrokerBusy
+                | BrokerError
+                | Protocol
+                | BufferFull
         )
     }
 

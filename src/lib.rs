@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod allocate;
+mod client;
 mod cluster;
 mod config;
 mod error;
@@ -10,11 +11,14 @@ mod machine;
 #[cfg(feature = "mock")]
 pub mod mock;
 mod names;
+mod producer;
 mod queue;
 mod runtime;
 mod time;
 mod wire;
 
+pub use client::{Admin, Producer, TopicBroker};
 pub use config::Config;
 pub use error::{Error, ErrorCode, Result};
+pub use producer::{OutgoingMessage, ProducerStats, SendReceipt, SendResult, SendStatus};
 pub use queue::Queue;

@@ -1,8 +1,9 @@
 //! The rules for names of topics and groups.
 
+use crate::config::Options;
 use crate::error::{Error, ErrorCode, Result};
 
-const RETRY_PREFIX: &str = "%RETRY%";
+pub(crate) const RETRY_PREFIX: &str = "%RETRY%";
 const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 const TOPIC_MAX_BYTES: usize = 127;
 /// The retry topic's name must still fit.
@@ -35,4 +36,56 @@ pub(crate) fn retry_topic(group: &str) -> String {
 
 pub(crate) fn dead_letter_topic(group: &str) -> String {
     format!("{DEAD_LETTER_PREFIX}{group}")
+}
+
+/// The prefix `namespace%` on topics and groups, as Java's client adds it. Without the option, names stay as they are.
+#[derive(Clone, Debug)]
+pub(crate) struct Namespace {
+    prefix: String,
+}
+
+impl Namespace {
+    pub fn new(options: &Options) -> Namespace {
+        let namespace = &options.namespace;
+        Namespace { prefix: if namespace.is_empty() { String::new() } else { format!("{namespace}%") } }
+    }
+
+    /// The name that brokers know. System names, and those that have the prefix, do not change.
+    pub fn wrap(&self, name: &str) -> String {
+        let marker = [RETRY_PREFIX, DEAD_LETTER_PREFIX].into_iter().find(|marker| name.starts_with(marker));
+        let (marker, bare) = name.split_at(marker.map_or(0, str::len));
+        let keeps = is_system(name) || bare.starts_with(&self.prefix);
+        [marker, if keeps { "" } else { &self.prefix }, bare].concat()
+    }
+
+    /// The name that users know. A retry or dead-letter topic keeps the prefix after its marker.
+    pub fn strip<'a>(&self, name: &'a str) -> &'a str {
+        name.strip_prefix(&self.prefix).unwrap_or(name)
+    }
+
+    /// Fails if a legal name becomes too long with the prefix.
+    pub fn check_topic(&self, name: &str) -> Result<()> {
+        if name.len() + self.prefix.len() <= TOPIC_MAX_BYTES { Ok(()) } else { check_topic(&self.wrap(name)) }
+    }
+}
+
+fn is_system(name: &str) -> bool {
+    const NAMES: [&str; 5] =
+        ["TBW102", "SCHEDULE_TOPIC_XXXX", "BenchmarkTest", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT"];
+    NAMES.contains(&name)
+        || ["rmq_sys_", "RMQ_SYS_", "CID_RMQ_SYS_"].iter().any(|start| name.starts_with(start))
+}
+
+#[cfg(test)]
+#[test]
+fn a_namespace_wraps_names_as_java_does() {
+    let namespace = Namespace::new(&Options { namespace: "shop".into(), ..Options::default() });
+    let wrapped =
+        ["orders", "shop%orders", "%RETRY%g", "%DLQ%shop%g", "TBW102"].map(|name| namespace.wrap(name));
+    assert_eq!(wrapped, ["shop%orders", "shop%orders", "%RETRY%shop%g", "%DLQ%shop%g", "TBW102"]);
+    assert_eq!(namespace.strip("shop%orders"), "orders");
+    assert!(
+        namespace.check_topic(&"t".repeat(122)).is_ok() && namespace.check_topic(&"t".repeat(123)).is_err()
+    );
+    assert_eq!(Namespace::new(&Options::default()).wrap("%RETRY%g"), "%RETRY%g");
 }

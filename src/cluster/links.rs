@@ -86,10 +86,16 @@ impl<T> Links<T> {
     }
 
     /// Sends a request, connecting first if need be. The timeout covers both.
+    /// A one-way request ends with an empty reply once it is written.
     pub fn request(&mut self, address: &Address, mut frame: Frame, timeout: Duration, tag: T, now: Time) {
         let opaque = self.next_opaque();
         frame.header.opaque = opaque;
         let unsent = match self.open_connection(address) {
+            Some(id) if frame.header.is_one_way() => {
+                self.write(id, frame);
+                let result = Ok(Frame::default());
+                return self.events.push_back(LinkEvent::Reply { tag, address: address.clone(), result });
+            }
             Some(id) => {
                 self.write(id, frame);
                 None
@@ -217,6 +223,12 @@ impl<T> Links<T> {
         let id = connection.id;
         for opaque in std::mem::take(waiting) {
             if let Some(frame) = self.pending.get_mut(&opaque).and_then(|pending| pending.unsent.take()) {
+                if frame.header.is_one_way()
+                    && let Some(Pending { tag, address, deadline, .. }) = self.pending.remove(&opaque)
+                {
+                    self.deadlines.remove(&(deadline, opaque));
+                    self.events.push_back(LinkEvent::Reply { tag, address, result: Ok(Frame::default()) });
+                }
                 self.write(id, frame);
             }
         }

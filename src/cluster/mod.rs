@@ -10,6 +10,7 @@ use std::time::Duration;
 use links::{LinkEvent, Links};
 pub(crate) use route::{BrokerRoute, Route};
 use routes::Routes;
+pub(crate) use routes::{parse_route_reply, summarize_look_up};
 
 use crate::config::Options;
 use crate::error::Result;

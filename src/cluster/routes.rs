@@ -116,7 +116,7 @@ impl Routes {
         let lookup = watched.lookup.as_mut().filter(|lookup| lookup.in_flight)?;
         lookup.in_flight = false;
         self.next_due = Time::ZERO;
-        let outcome = match result.and_then(|reply| parse_reply(reply, topic, address)) {
+        let outcome = match result.and_then(|reply| parse_route_reply(reply, topic, address)) {
             Ok(route) => {
                 self.preferred = self.servers.iter().position(|server| server == address).unwrap_or(0);
                 Ok(route)
@@ -126,7 +126,7 @@ impl Routes {
                 if lookup.errors.len() < self.servers.len() {
                     return None;
                 }
-                Err(summarize(&lookup.errors))
+                Err(summarize_look_up(&lookup.errors))
             }
         };
         let repeat = watched.lookup.take().is_some_and(|lookup| lookup.repeat);
@@ -154,7 +154,7 @@ impl Watched {
     }
 }
 
-fn parse_reply(reply: Frame, topic: &str, address: &str) -> Result<Route> {
+pub(crate) fn parse_route_reply(reply: Frame, topic: &str, address: &str) -> Result<Route> {
     if reply.header.code == response::TOPIC_NOT_EXIST {
         let why = format!("the topic {topic} does not exist: the name server {address} has no route for it");
         return Err(Error::new(ErrorCode::TopicNotFound, why));
@@ -163,7 +163,7 @@ fn parse_reply(reply: Frame, topic: &str, address: &str) -> Result<Route> {
         .map_err(|error| error.during(format_args!("route from {address}")))
 }
 
-fn summarize(errors: &[Error]) -> Error {
+pub(crate) fn summarize_look_up(errors: &[Error]) -> Error {
     errors.iter().find(|error| error.code() == ErrorCode::TopicNotFound).cloned().unwrap_or_else(|| {
         let causes = errors.iter().map(Error::message).collect::<Vec<_>>().join("; ");
         Error::new(ErrorCode::NameServerUnreachable, format!("no name server is reachable: {causes}"))

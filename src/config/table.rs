@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::kinds::*;
 use crate::allocate::Strategy;
+use crate::wire::codec::Codec;
 
 const DAY_MS: u64 = 86_400_000;
 const MANY: u32 = 100_000_000;
@@ -96,6 +97,65 @@ options! {
         zone: String = "", ZONE, [];
         /// Each broker's data centre, by broker name or cluster name. Otherwise the route tells.
         broker_zones: Vec<(String, String)> = "", List(Pair("name=zone", '=', ZONE)), [];
+    }
+    "Access" {
+        /// The access key of ACL 1.0, or the user name of ACL 2.0.
+        access_key: String = "", Text(1024), [Live, Secret];
+        /// The secret key, or the password.
+        secret_key: String = "", Text(1024), [Live, Secret];
+        /// The token of temporary credentials.
+        security_token: String = "", Text(16_384), [Live, Secret];
+        /// Speak TLS to name servers and brokers. Any other `tls_` option needs this one.
+        tls: bool = "false", Flag, [Java("useTLS")];
+        /// A PEM file of the authorities to trust, in place of the system's.
+        tls_ca_file: String = "", Text(4096), [Java("tls.client.trustCertPath")];
+        /// A PEM file of this client's certificate chain, for servers that ask for one.
+        tls_certificate_file: String = "", Text(4096), [Java("tls.client.certPath")];
+        /// A PEM file of that certificate's private key, not encrypted. By default, the certificate's file.
+        tls_key_file: String = "", Text(4096), [Java("tls.client.keyPath")];
+        /// The name that every server's certificate must carry. By default, the host in the server's address.
+        tls_server_name: String = "", Word(253, "._-:"), [];
+        /// Check servers' certificates. Without this, anyone on the path can read and change the traffic;
+        /// but the certificate that a stock server makes up for itself passes no check.
+        tls_verify: bool = "true", Flag, [Java("tls.client.authServer")];
+        /// Put `NAMESPACE%` before the names of topics and groups.
+        namespace: String = "", Word(64, "_-|"), [];
+    }
+    "Producer" {
+        /// How long a send has for all its attempts. For an asynchronous send it starts with the first attempt.
+        send_timeout_ms: Duration = "3000", Millis(10, 3_600_000), [Live, Java("sendMsgTimeout")];
+        /// How long an attempt has while another broker could be tried; 0 is a third of the time left, or half
+        /// of it before the last retry.
+        send_attempt_timeout_ms: Duration = "0", Millis(0, 3_600_000), [Live, Java("sendMsgMaxTimeoutPerRequest")];
+        /// How long an asynchronous or one-way send has in all, its wait in the send buffer included.
+        send_async_timeout_ms: Duration = "30000", Millis(10, DAY_MS), [Live];
+        /// Attempts after the first.
+        send_retries: u32 = "2", Count(0, 100), [Live, Java("retryTimesWhenSendFailed")];
+        /// Send again to another broker when a message was stored without its flush or replica. This makes duplicates.
+        send_retry_on_status: bool = "false", Flag, [Live, Java("retryAnotherBrokerWhenNotStoreOK")];
+        /// Steer around brokers that are slow, busy or silent, until they pass a probe.
+        send_fault_avoidance: bool = "true", Flag, [Live, Java("sendLatencyFaultEnable")];
+        /// A broker is slow once two sends in a row take this long, and silent after twice this without a reply.
+        send_slow_ms: Duration = "500", Millis(1, 600_000), [Live];
+        /// All memory for sends: messages, bytes queued on sockets, and results not yet collected.
+        send_buffer_bytes: usize = "32 MiB", Size(16 << 10), [Live, Java("backPressureForAsyncSendSize")];
+        /// The most requests in flight to one broker. Fewer are used while they queue there.
+        send_in_flight_max: u32 = "256", Count(1, 10_000), [Live];
+        /// Turns automatic batching on: how long an asynchronous message waits for others to share its request.
+        /// With 0, only messages that wait anyway are batched.
+        send_linger_ms: Option<Duration> = "", Optional(Millis(0, 10_000)), [Live, Java("batchMaxDelayMs")];
+        /// The size of a full automatic batch.
+        send_batch_max_bytes: usize = "128 KiB", Size(1), [Live];
+        /// A larger body or batch is refused. Keep it equal to the brokers' `maxMessageSize`.
+        message_max_bytes: usize = "4 MiB", Size(1), [Java("maxMessageSize")];
+        /// How large bodies are compressed.
+        compression: Option<Codec> = "zlib", Choice(&[
+            ("none", None), ("zlib", Some(Codec::Zlib)), ("lz4", Some(Codec::Lz4)), ("zstd", Some(Codec::Zstd)),
+        ]), [Java("compressType")];
+        /// The smallest body that is compressed.
+        compression_min_bytes: usize = "4 KiB", Size(0), [Java("compressMsgBodyOverHowmuch")];
+        /// Let a send create its topic, on brokers with `autoCreateTopicEnable`.
+        auto_create_topics: bool = "false", Flag, [];
     }
     "Consumer" {
         /// Where to start when the group has no offset.

@@ -14,6 +14,7 @@ use super::clock::Clock;
 use super::resolver::Resolver;
 use super::socket::Socket;
 use super::{Process, io_error, spawn_quiet};
+use crate::config::Options;
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::{Address, ConnectionId, Input, Machine, Output};
 use crate::time::Time;
@@ -113,7 +114,10 @@ pub(crate) struct Driver<M> {
 
 impl<M: Hosted> Driver<M> {
     /// `build` gets the time, and a function that wakes the I/O thread from anywhere without a lock.
-    pub fn start(build: impl FnOnce(Time, Arc<dyn Fn() + Send + Sync>) -> Result<M>) -> Result<Driver<M>> {
+    pub fn start(
+        _options: &Options,
+        build: impl FnOnce(Time, Arc<dyn Fn() + Send + Sync>) -> Result<M>,
+    ) -> Result<Driver<M>> {
         let failed = |cause| io_error("start the I/O thread", cause);
         let poll = Poll::new().map_err(failed)?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER).map_err(failed)?);

@@ -71,6 +71,13 @@ impl Frame {
             response::SYSTEM_ERROR if remark.contains("not support consumer to filter") => {
                 (ErrorCode::InvalidFilter, "SQL92 filters need enablePropertyFilter=true on the broker")
             }
+            response::SYSTEM_ERROR if remark.contains("timer message is not enabled") => {
+                (ErrorCode::Unsupported, "timed delivery needs timerWheelEnable=true on the broker")
+            }
+            // 4.9's way to say that its page cache is busy.
+            response::SYSTEM_ERROR if remark.starts_with("[PC_SYNCHRONIZED]") => {
+                (ErrorCode::BrokerBusy, "busy")
+            }
             response::SUBSCRIPTION_PARSE_FAILED => (ErrorCode::InvalidFilter, "the filter is malformed"),
             response::SYSTEM_BUSY | response::GO_AWAY | response::SERVICE_NOT_AVAILABLE => {
                 (ErrorCode::BrokerBusy, "busy or unavailable")

@@ -1,0 +1,188 @@
+//! What the producer's threads share, behind one lock.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar};
+use std::thread::ThreadId;
+
+use rustc_hash::FxHashMap;
+
+use crate::config::Config;
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::{Input, Machine, Output};
+use crate::producer::{BOOKKEEPING_BYTES, Recipient, Report, SendReceipt, SendResult, Sender};
+use crate::queue::Queue;
+use crate::runtime::{Hosted, Readiness};
+use crate::time::Time;
+
+/// A sender that waits is woken once this part of the buffer is free, and not for each message.
+const ROOM_WORTH_WAKING_FOR: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Signals {
+    pub room: Condvar,
+    pub results: Condvar,
+    /// For `flush` and `close`.
+    pub progress: Condvar,
+}
+
+/// A thread that waits for its own answer.
+#[derive(Default)]
+pub(super) struct Call {
+    pub signal: Arc<Condvar>,
+    pub receipts: Vec<Result<SendReceipt>>,
+    pub queues: Option<Result<Vec<Queue>>>,
+}
+
+pub(super) struct Host {
+    pub sender: Sender,
+    pub config: Config,
+    signals: Arc<Signals>,
+    pub calls: FxHashMap<u64, Call>,
+    last_call: u64,
+    results: VecDeque<SendResult>,
+    /// Asynchronous results ever made, and how many of them the callback has returned from.
+    pub results_made: u64,
+    pub results_handled: u64,
+    pub callback_thread: Option<ThreadId>,
+    pub readiness: Option<Readiness>,
+    pub awaiting_room: usize,
+    pub awaiting_results: usize,
+    pub closing: bool,
+}
+
+impl Host {
+    pub fn new(sender: Sender, config: Config, signals: Arc<Signals>) -> Host {
+        Host {
+            sender,
+            config,
+            signals,
+            calls: FxHashMap::default(),
+            last_call: 0,
+            results: VecDeque::new(),
+            results_made: 0,
+            results_handled: 0,
+            callback_thread: None,
+            readiness: None,
+            awaiting_room: 0,
+            awaiting_results: 0,
+            closing: false,
+        }
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        if self.closing { Err(closed()) } else { Ok(()) }
+    }
+
+    pub fn begin_call(&mut self) -> (u64, Arc<Condvar>) {
+        self.last_call += 1;
+        (self.last_call, self.calls.entry(self.last_call).or_default().signal.clone())
+    }
+
+    pub fn uncollected(&self) -> usize {
+        self.results.len()
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.sender.buffered_bytes() + self.results.len() * BOOKKEEPING_BYTES
+    }
+
+    pub fn take_results(&mut self, max: usize) -> Vec<SendResult> {
+        let taken = self.results.drain(..max.min(self.results.len())).collect();
+        self.results.shrink_to(1024 + 2 * self.results.len());
+        self.announce();
+        taken
+    }
+
+    pub fn stop(&mut self, error: &Error) {
+        self.closing = true;
+        self.sender.stop(error);
+        self.collect();
+        self.signals.room.notify_all();
+        self.signals.progress.notify_all();
+    }
+
+    /// Hands the machine's reports to those who wait for them.
+    pub fn collect(&mut self) {
+        while let Some(report) = self.sender.poll_report() {
+            match report {
+                Report::Finished(Recipient::Tag(tag), result) => {
+                    self.results.push_back(SendResult { tag, result });
+                    self.results_made += 1;
+                }
+                Report::Finished(Recipient::Caller(call), result) => {
+                    let Some(call) = self.calls.get_mut(&call) else { continue };
+                    // A batch's results all come before the lock is given up.
+                    if call.receipts.is_empty() {
+                        call.signal.notify_one();
+                    }
+                    call.receipts.push(result);
+                }
+                Report::Finished(Recipient::Nobody, _) => {}
+                Report::Queues(call, queues) => {
+                    let Some(call) = self.calls.get_mut(&call) else { continue };
+                    call.queues = Some(queues);
+                    call.signal.notify_one();
+                }
+            }
+        }
+        self.announce();
+    }
+
+    pub fn announce(&mut self) {
+        let ready = !self.results.is_empty() || self.sender.is_finished();
+        if ready && self.awaiting_results > 0 {
+            self.signals.results.notify_all();
+        }
+        if let Some(readiness) = &mut self.readiness {
+            readiness.set(ready);
+        }
+        let limit = self.config.options.send_buffer_bytes;
+        if self.awaiting_room > 0
+            && (self.buffered_bytes() <= limit - limit / ROOM_WORTH_WAKING_FOR
+                || self.sender.unfinished() == 0)
+        {
+            self.signals.room.notify_all();
+        }
+        if self.sender.has_finished_flush() {
+            self.signals.progress.notify_all();
+        }
+    }
+}
+
+pub(super) fn closed() -> Error {
+    Error::new(ErrorCode::Closed, "the producer is closed")
+}
+
+impl Machine for Host {
+    fn handle_input(&mut self, input: Input<'_>, now: Time) {
+        self.sender.handle_input(input, now);
+    }
+
+    fn advance(&mut self, now: Time) -> Time {
+        self.sender.advance(now)
+    }
+
+    fn poll_output(&mut self) -> Option<Output> {
+        self.sender.poll_output()
+    }
+
+    fn is_finished(&self) -> bool {
+        self.sender.is_finished()
+    }
+}
+
+impl Hosted for Host {
+    fn notify(&mut self, _: Time) {
+        self.collect();
+    }
+
+    fn stopped(&mut self) {
+        self.calls.values().for_each(|call| call.signal.notify_one());
+        for signal in [&self.signals.room, &self.signals.results, &self.signals.progress] {
+            signal.notify_all();
+        }
+        if let Some(readiness) = &mut self.readiness {
+            readiness.set(true);
+        }
+    }
+}

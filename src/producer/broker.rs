@@ -1,0 +1,174 @@
+//! One master's health, and how many requests it is trusted with at once.
+
+use std::time::Duration;
+
+use crate::config::Options;
+use crate::time::{Time, back_off, ms};
+
+const AVOID_FIRST: Duration = ms(250);
+const AVOID_LONGEST: Duration = ms(3000);
+/// A pause for garbage collection makes one round slow, and is no reason to leave.
+const SLOW_ROUNDS: u32 = 2;
+const WINDOW_FIRST: u32 = 16;
+const WINDOW_LEAST: u32 = 4;
+/// A stock broker drops a send that has been queued for 200 ms.
+const QUEUEING_LIMIT: Duration = ms(80);
+/// Keeps large messages from spending their deadlines behind one another.
+const IN_FLIGHT_MAX_BYTES: usize = 2 << 20;
+
+/// Better first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Health {
+    #[default]
+    Good,
+    /// It answered a probe, and one send will tell the rest.
+    OnTrial,
+    /// Slow, busy or failing.
+    Poor,
+    Silent,
+}
+
+pub(super) struct Broker {
+    health: Health,
+    /// Setbacks since the last good send.
+    setbacks: u32,
+    /// When the health was last marked down. Sends made before that tell nothing new.
+    marked_down: Time,
+    slow_rounds: u32,
+    last_slow: Time,
+    window: u32,
+    narrowed: Time,
+    quickest: Duration,
+    in_flight: u32,
+    in_flight_bytes: usize,
+    /// The last reply, or the first request since there was none in flight.
+    progressed: Time,
+    /// The ordinal of its release, once it has answered on this connection.
+    pub version: Option<i32>,
+    pub wants_version: bool,
+    pub probing: bool,
+    /// The one-way messages that no probe has followed yet, and when the first was written.
+    pub unconfirmed: Vec<u64>,
+    pub unconfirmed_since: Time,
+}
+
+impl Default for Broker {
+    fn default() -> Broker {
+        Broker {
+            health: Health::Good,
+            setbacks: 0,
+            marked_down: Time::ZERO,
+            slow_rounds: 0,
+            last_slow: Time::ZERO,
+            window: WINDOW_FIRST,
+            narrowed: Time::ZERO,
+            quickest: Duration::MAX,
+            in_flight: 0,
+            in_flight_bytes: 0,
+            progressed: Time::ZERO,
+            version: None,
+            wants_version: false,
+            probing: false,
+            unconfirmed: Vec::new(),
+            unconfirmed_since: Time::ZERO,
+        }
+    }
+}
+
+impl Broker {
+    /// How a send that is free to choose should see this broker.
+    pub fn standing(&self, options: &Options, now: Time) -> Health {
+        match self.health {
+            _ if !options.send_fault_avoidance => Health::Good,
+            _ if now >= self.stalls_at(options) => Health::Silent,
+            Health::OnTrial if self.in_flight == 0 => Health::Good,
+            health => health,
+        }
+    }
+
+    /// When it counts as silent, though the requests in flight have time left.
+    pub fn stalls_at(&self, options: &Options) -> Time {
+        if self.in_flight == 0 { Time::NEVER } else { self.progressed + options.send_slow_ms * SLOW_ROUNDS }
+    }
+
+    pub fn probe_at(&self) -> Time {
+        match self.health {
+            Health::Good | Health::OnTrial => Time::NEVER,
+            Health::Poor | Health::Silent => {
+                self.marked_down + back_off(self.setbacks, AVOID_FIRST, AVOID_LONGEST)
+            }
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight == 0 && !self.probing && self.unconfirmed.is_empty()
+    }
+
+    pub fn has_room(&self, options: &Options) -> bool {
+        self.in_flight < self.window.min(options.send_in_flight_max)
+            && self.in_flight_bytes < IN_FLIGHT_MAX_BYTES
+    }
+
+    pub fn begin(&mut self, bytes: usize, now: Time) {
+        if self.in_flight == 0 {
+            self.progressed = now;
+        }
+        self.in_flight += 1;
+        self.in_flight_bytes += bytes;
+    }
+
+    pub fn end(&mut self, bytes: usize) {
+        self.in_flight -= 1;
+        self.in_flight_bytes -= bytes;
+    }
+
+    pub fn heard(&mut self, version: i32, now: Time) {
+        (self.version, self.progressed) = (Some(version), now);
+    }
+
+    /// A send made at `sent` was stored.
+    pub fn stored(&mut self, sent: Time, options: &Options, now: Time) {
+        let latency = now - sent;
+        // The estimate creeps up, in case the path has become longer.
+        self.quickest = latency.min(self.quickest.saturating_add(Duration::from_micros(10)));
+        if latency - self.quickest > QUEUEING_LIMIT {
+            self.narrow(sent, now);
+        } else if self.in_flight >= self.window / 2 && latency - self.quickest < QUEUEING_LIMIT / 2 {
+            self.window = (self.window + 1).min(options.send_in_flight_max.max(WINDOW_LEAST));
+        }
+        if latency < options.send_slow_ms {
+            self.slow_rounds = 0;
+            self.recover(sent);
+        } else if sent >= self.last_slow {
+            (self.slow_rounds, self.last_slow) = (self.slow_rounds.saturating_add(1), now);
+            if self.slow_rounds >= SLOW_ROUNDS || self.health != Health::Good {
+                self.mark_down(Health::Poor, sent, now);
+            }
+        }
+    }
+
+    pub fn recover(&mut self, sent: Time) {
+        if sent >= self.marked_down {
+            (self.health, self.setbacks) = (Health::Good, 0);
+        }
+    }
+
+    pub fn mark_down(&mut self, health: Health, sent: Time, now: Time) {
+        if sent >= self.marked_down {
+            (self.health, self.setbacks, self.marked_down) = (health, self.setbacks.saturating_add(1), now);
+            self.narrow(sent, now);
+        }
+    }
+
+    pub fn pass_probe(&mut self, sent: Time) {
+        if sent >= self.marked_down {
+            self.health = self.health.min(Health::OnTrial);
+        }
+    }
+
+    fn narrow(&mut self, sent: Time, now: Time) {
+        if sent >= self.narrowed {
+            (self.window, self.narrowed) = ((self.window / 2).max(WINDOW_LEAST), now);
+        }
+    }
+}

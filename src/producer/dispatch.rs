@@ -1,0 +1,188 @@
+//! Takes parcels from their lanes to brokers, and probes the brokers that are avoided.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::broker::{Broker, Health};
+use super::lane::LaneId;
+use super::topic::TEMPLATE;
+use super::{Flight, Request, Sender};
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::Address;
+use crate::queue::Queue;
+use crate::time::{Time, Timer, ms};
+use crate::wire::Frame;
+use crate::wire::bodies::Heartbeat;
+use crate::wire::codes::request;
+
+/// The ordinal of 5.0.0. Older brokers ignore timers and deliver at once.
+const FIRST_VERSION_WITH_TIMERS: i32 = 413;
+/// Finding what has expired reads every waiting parcel.
+const EXPIRY_SPACING: Duration = ms(20);
+/// How long one-way messages go without a request that shows whether the broker still reads.
+const ONE_WAY_CHECK_AFTER: Duration = ms(100);
+
+impl Sender {
+    /// Zero unless batches are made automatically.
+    pub(super) fn batch_max_bytes(&self) -> usize {
+        let options = &self.options;
+        options.send_linger_ms.map_or(0, |_| options.send_batch_max_bytes.min(options.message_max_bytes))
+    }
+
+    /// Gives each lane one request in turn, until none can go on.
+    pub(super) fn dispatch(&mut self, timer: &mut Timer) {
+        let mut held = VecDeque::new();
+        while let Some(id) = self.turns.pop_front() {
+            match self.next_stop(&id, timer) {
+                Ok(Some((address, queue))) => self.launch(&id, address, queue, timer.now),
+                Ok(None) if self.lanes[&id].is_unused() => {
+                    self.lanes.remove(&id);
+                    continue;
+                }
+                Ok(None) => {
+                    held.push_back(id);
+                    continue;
+                }
+                Err(error) => {
+                    self.refresh_route(&id.topic);
+                    self.fail_lane(&id, &error);
+                }
+            }
+            self.turns.push_back(id);
+        }
+        self.turns = held;
+    }
+
+    /// Where the lane's first parcel goes, if it can go now.
+    fn next_stop(&mut self, id: &LaneId, timer: &mut Timer) -> Result<Option<(Address, Arc<Queue>)>> {
+        let (lane, batch_bytes, options, now) =
+            (&self.lanes[id], self.batch_max_bytes(), &self.options, timer.now);
+        let topic = self.topics.get_mut(&id.topic).filter(|topic| topic.routed);
+        let (Some(parcel), Some(topic)) = (lane.front(), topic) else { return Ok(None) };
+        let (address, queue) = match &id.queue {
+            Some(queue) => (topic.address_of(queue)?, queue),
+            None => topic.next_queue(|master, address| {
+                let broker = &self.brokers[address];
+                let unfit = parcel.timed && lacks_timers(broker);
+                (unfit, parcel.tried().contains(address), broker.standing(options, now), master.remote)
+            })?,
+        };
+        let lingers = parcel.mergeable && lane.bytes() < batch_bytes && parcel.accepted > lane.hurry_through;
+        let linger =
+            options.send_linger_ms.filter(|_| lingers).map_or(Time::ZERO, |linger| parcel.accepted + linger);
+        // A parcel whose time is up is left to `expire`.
+        if lane.must_wait(parcel) || !timer.due(lane.paused_until.max(linger)) || parcel.deadline <= now {
+            return Ok(None);
+        }
+        let broker = self.brokers.get_mut(address).expect("every master in a route is tracked");
+        if parcel.timed && broker.version.is_none() {
+            broker.wants_version = true;
+            return Ok(None);
+        }
+        // Waiting for room, instead of passing the broker over, keeps the queues even.
+        if !broker.has_room(options) {
+            timer.due(broker.stalls_at(options));
+            return Ok(None);
+        }
+        Ok(Some((address.clone(), queue.clone())))
+    }
+
+    fn launch(&mut self, id: &LaneId, address: Address, queue: Arc<Queue>, now: Time) {
+        let batch_bytes = self.batch_max_bytes();
+        let (Some(lane), Some(topic), Some(broker)) =
+            (self.lanes.get_mut(id), self.topics.get_mut(&id.topic), self.brokers.get_mut(&address))
+        else {
+            unreachable!("`next_stop` has just seen all three")
+        };
+        let Some(mut parcel) = lane.pop_batch(batch_bytes, &self.meter) else { return };
+        if parcel.timed && lacks_timers(broker) {
+            let why = format!("timed delivery needs RocketMQ 5, and {address} is older; use a delay level");
+            return self.fail_in_order(id, parcel, Error::new(ErrorCode::Unsupported, why));
+        }
+        if id.queue.is_some() {
+            lane.hold_keys(&parcel);
+        } else {
+            topic.take_turn();
+        }
+        parcel.deadline = parcel.deadline.min(now + self.options.send_timeout_ms);
+        let retries_left = self.options.send_retries.saturating_sub(parcel.tried().len() as u32);
+        // Giving up early helps only if there is a better place to go.
+        let doubted = broker.standing(&self.options, now) != Health::Good;
+        let has_elsewhere = id.queue.is_none()
+            && topic
+                .addresses()
+                .any(|other| *other != address && (doubted || !parcel.tried().contains(other)));
+        let left = parcel.deadline - now;
+        let timeout = match self.options.send_attempt_timeout_ms {
+            _ if !has_elsewhere || retries_left == 0 => left,
+            Duration::ZERO => left / (retries_left.min(2) + 1),
+            limit => left.min(limit),
+        };
+        // With itself as the template, a topic that was deleted is not created again.
+        let template = if self.options.auto_create_topics { TEMPLATE } else { &topic.wire_name };
+        let frame = parcel.request(&self.group, &topic.wire_name, template, queue.id);
+        broker.begin(parcel.encoded.len(), now);
+        let flight = self.flights.insert(Flight { parcel, lane: id.clone(), queue, sent: now });
+        self.cluster.request_within(&address, frame, timeout, Request::Send(flight), now);
+    }
+
+    /// Asks with a heartbeat that names no group: it changes nothing, and needs no permission.
+    pub(super) fn probe(&mut self, timer: &mut Timer) {
+        for (address, broker) in self.brokers.iter_mut().filter(|(_, broker)| !broker.probing) {
+            let due = match (broker.unconfirmed.is_empty(), self.flushes.is_empty()) {
+                _ if broker.wants_version => Time::ZERO,
+                (false, false) => Time::ZERO,
+                (false, true) => broker.unconfirmed_since + ONE_WAY_CHECK_AFTER,
+                (true, _) if self.options.send_fault_avoidance => broker.probe_at(),
+                (true, _) => Time::NEVER,
+            };
+            if timer.due(due) {
+                (broker.probing, broker.wants_version) = (true, false);
+                let heartbeat = Heartbeat { client_id: self.group.clone(), ..Heartbeat::default() };
+                let frame = Frame::request(request::HEART_BEAT).json(&heartbeat);
+                let request = Request::Probe(timer.now, std::mem::take(&mut broker.unconfirmed));
+                let timeout = self.options.send_slow_ms * 2;
+                self.cluster.request_within(address, frame, timeout, request, timer.now);
+            }
+        }
+    }
+
+    pub(super) fn expire(&mut self, timer: &mut Timer) {
+        let now = timer.now;
+        if self.next_expiry > now {
+            return;
+        }
+        let mut next = Time::NEVER;
+        for id in self.turns.clone() {
+            let Some(lane) = self.lanes.get_mut(&id) else { continue };
+            let any_expired = lane.parcels().any(|parcel| parcel.deadline <= now);
+            let expired = if any_expired { lane.remove(|parcel| parcel.deadline <= now) } else { Vec::new() };
+            next = lane.parcels().fold(next, |next, parcel| next.min(parcel.deadline));
+            let routed = self.topics.get(&id.topic).is_some_and(|topic| topic.routed);
+            for mut parcel in expired {
+                let waited = (now - parcel.accepted).as_millis();
+                let error = match parcel.history.as_mut().and_then(|history| history.last_error.take()) {
+                    Some(error) => error,
+                    None if routed => Error::new(
+                        ErrorCode::TimedOut,
+                        format!("no broker was ready for it within {waited} ms"),
+                    ),
+                    None => {
+                        let servers = self.options.name_servers.join(", ");
+                        let why = format!(
+                            "no name server is reachable: no route from {servers} within {waited} ms"
+                        );
+                        Error::new(ErrorCode::NameServerUnreachable, why)
+                    }
+                };
+                self.fail_in_order(&id, parcel, error);
+            }
+        }
+        self.next_expiry = next.max(now + EXPIRY_SPACING);
+    }
+}
+
+fn lacks_timers(broker: &Broker) -> bool {
+    broker.version.is_some_and(|version| version < FIRST_VERSION_WITH_TIMERS)
+}

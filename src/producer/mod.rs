@@ -1,0 +1,288 @@
+//! The producer as a state machine.
+//!
+//! A message is packed on its sender's thread and accepted into a lane: its queue's, or its topic's if any
+//! queue will do. `dispatch` takes parcels from the lanes in turn, as far as brokers have room. `replies` ends
+//! each attempt with results, or puts the parcel back at the front of its lane.
+
+mod broker;
+mod dispatch;
+mod ids;
+mod lane;
+mod message;
+mod parcel;
+mod receipt;
+mod replies;
+mod routing;
+mod topic;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use broker::{Broker, Health};
+pub(crate) use ids::MessageIds;
+use lane::{Lane, LaneId};
+pub use message::OutgoingMessage;
+pub(crate) use message::Packer;
+pub(crate) use parcel::{Contents, Recipient};
+use parcel::{Meter, Parcel};
+pub use receipt::{ProducerStats, SendReceipt, SendResult, SendStatus};
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use topic::Topic;
+
+use crate::cluster::{Cluster, ClusterEvent};
+use crate::config::Options;
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::{Address, Input, Machine, Output};
+use crate::names::Namespace;
+use crate::queue::Queue;
+use crate::time::{Time, Timer};
+
+/// What a message costs beside its own bytes, from its acceptance until its result is collected.
+pub(crate) const BOOKKEEPING_BYTES: usize = 640;
+const DEFAULT_GROUP: &str = "ullage_producer";
+
+pub(crate) enum Report {
+    /// Each accepted message ends in exactly one of these, unless it is one-way.
+    Finished(Recipient, Result<SendReceipt>),
+    /// The answer to the [`Sender::ask_queues`] with this number.
+    Queues(u64, Result<Vec<Queue>>),
+}
+
+enum Request {
+    /// An index into the flights.
+    Send(usize),
+    /// When it was made, and the one-way messages written before it.
+    Probe(Time, Vec<u64>),
+}
+
+struct Flight {
+    parcel: Parcel,
+    lane: LaneId,
+    queue: Arc<Queue>,
+    sent: Time,
+}
+
+pub(crate) struct Sender {
+    cluster: Cluster<Request>,
+    options: Options,
+    namespace: Namespace,
+    group: String,
+    random: fastrand::Rng,
+    ids: MessageIds,
+    meter: Meter,
+    topics: FxHashMap<Arc<str>, Topic>,
+    brokers: BTreeMap<Address, Broker>,
+    lanes: FxHashMap<LaneId, Lane>,
+    /// Every lane, the one that has waited longest first.
+    turns: VecDeque<LaneId>,
+    flights: Slab<Flight>,
+    /// No waiting parcel expires before this.
+    next_expiry: Time,
+    queue_askers: Vec<(Arc<str>, u64)>,
+    accepted: u64,
+    /// For each flush, the messages accepted before it and how many of them are unfinished.
+    flushes: Slab<(u64, u64)>,
+    counts: ProducerStats,
+    reports: VecDeque<Report>,
+    stopped: bool,
+}
+
+impl Sender {
+    pub fn new(options: &Options, ids: MessageIds, seed: u64) -> Sender {
+        let namespace = Namespace::new(options);
+        Sender {
+            cluster: Cluster::new(options, seed),
+            options: options.clone(),
+            group: namespace.wrap(if options.group.is_empty() { DEFAULT_GROUP } else { &options.group }),
+            namespace,
+            random: fastrand::Rng::with_seed(seed),
+            ids,
+            meter: Meter::default(),
+            topics: FxHashMap::default(),
+            brokers: BTreeMap::new(),
+            lanes: FxHashMap::default(),
+            turns: VecDeque::new(),
+            flights: Slab::new(),
+            next_expiry: Time::NEVER,
+            queue_askers: Vec::new(),
+            accepted: 0,
+            flushes: Slab::new(),
+            counts: ProducerStats::default(),
+            reports: VecDeque::new(),
+            stopped: false,
+        }
+    }
+
+    /// Takes up the live options.
+    pub fn configure(&mut self, options: &Options) {
+        self.cluster.configure(options);
+        self.options = options.clone();
+    }
+
+    /// Takes messages that the caller has found room for. They fail if they are unfinished at `deadline`.
+    /// Returns whether `advance` has anything new to do.
+    pub fn accept(
+        &mut self,
+        topic: &str,
+        contents: Contents,
+        recipient: Recipient,
+        deadline: Time,
+        now: Time,
+    ) -> bool {
+        let mut parcel = Parcel::new(contents, recipient, self.accepted, &mut self.ids, &self.meter, now);
+        parcel.deadline = deadline;
+        self.accepted += parcel.entries.len() as u64;
+        self.counts.unfinished += parcel.entries.len() as u64;
+        let expires_first = deadline < self.next_expiry;
+        self.next_expiry = self.next_expiry.min(deadline);
+        self.place(topic, parcel) || expires_first
+    }
+
+    /// Starts a flush of all that has been accepted, and returns its number.
+    pub fn begin_flush(&mut self, now: Time) -> usize {
+        self.lanes.values_mut().for_each(|lane| lane.hurry_through = now);
+        self.flushes.insert((self.accepted, self.counts.unfinished))
+    }
+
+    /// How many messages a flush still waits for.
+    pub fn unflushed(&self, flush: usize) -> u64 {
+        self.flushes[flush].1
+    }
+
+    pub fn end_flush(&mut self, flush: usize) -> u64 {
+        self.flushes.remove(flush).1
+    }
+
+    pub fn has_finished_flush(&self) -> bool {
+        self.flushes.iter().any(|(_, flush)| flush.1 == 0)
+    }
+
+    /// Fails whatever is unfinished, for good.
+    pub fn stop(&mut self, error: &Error) {
+        for Flight { mut parcel, lane, .. } in std::mem::take(&mut self.flights).drain() {
+            parcel.history.get_or_insert_default().possibly_stored = true;
+            self.fail(&lane.topic, parcel, error.clone());
+        }
+        for id in std::mem::take(&mut self.turns) {
+            self.fail_lane(&id, error);
+        }
+        let askers = self.queue_askers.drain(..);
+        self.reports.extend(askers.map(|(_, asker)| Report::Queues(asker, Err(error.clone()))));
+        self.flushes.iter_mut().for_each(|(_, flush)| flush.0 = 0);
+        (self.counts.unfinished, self.stopped) = (0, true);
+    }
+
+    pub fn poll_report(&mut self) -> Option<Report> {
+        self.reports.pop_front()
+    }
+
+    /// The part of the send buffer in use, but for results that have been reported.
+    pub fn buffered_bytes(&self) -> usize {
+        self.meter.bytes() + (self.counts.unfinished as usize + self.reports.len()) * BOOKKEEPING_BYTES
+    }
+
+    pub fn unfinished(&self) -> u64 {
+        self.counts.unfinished
+    }
+
+    pub fn stats(&self, now: Time) -> ProducerStats {
+        let avoided =
+            self.brokers.values().filter(|broker| broker.standing(&self.options, now) >= Health::Poor);
+        ProducerStats {
+            buffered_bytes: self.buffered_bytes() as u64,
+            avoided_brokers: avoided.count() as u64,
+            ..self.counts
+        }
+    }
+
+    fn lane(&mut self, id: LaneId) -> &mut Lane {
+        self.lanes.entry(id).or_insert_with_key(|id| {
+            self.turns.push_back(id.clone());
+            Lane::default()
+        })
+    }
+
+    fn count_finished(&mut self, sequence: u64) {
+        self.counts.unfinished -= 1;
+        for (_, (before, unfinished)) in &mut self.flushes {
+            *unfinished -= u64::from(sequence < *before);
+        }
+    }
+
+    fn succeed(&mut self, parcel: Parcel, receipts: impl IntoIterator<Item = SendReceipt>) {
+        for (entry, receipt) in parcel.entries.iter().zip(receipts) {
+            self.count_finished(entry.sequence);
+            self.counts.stored += 1;
+            self.reports.push_back(Report::Finished(entry.recipient, Ok(receipt)));
+        }
+    }
+
+    fn fail(&mut self, topic: &str, mut parcel: Parcel, error: Error) {
+        let history = parcel.history.take().unwrap_or_default();
+        if !history.receipts.is_empty() {
+            return self.succeed(parcel, history.receipts);
+        }
+        let error = match history.tried.len() {
+            0 | 1 => error.during(format_args!("send to {topic}")),
+            attempts => error.during(format_args!("send to {topic}, attempt {attempts}")),
+        };
+        let error = error.with_possibly_stored(history.possibly_stored);
+        for entry in &parcel.entries {
+            self.count_finished(entry.sequence);
+            self.counts.failed += 1;
+            if entry.recipient != Recipient::Nobody {
+                self.reports.push_back(Report::Finished(entry.recipient, Err(error.clone())));
+            }
+        }
+    }
+
+    fn fail_lane(&mut self, id: &LaneId, error: &Error) {
+        while let Some(parcel) = self.lanes.get_mut(id).and_then(Lane::pop_front) {
+            self.fail(&id.topic, parcel, error.clone());
+        }
+    }
+}
+
+impl Machine for Sender {
+    fn handle_input(&mut self, input: Input<'_>, now: Time) {
+        self.cluster.handle_input(input, now, |_, _, _| 0);
+    }
+
+    fn advance(&mut self, now: Time) -> Time {
+        let mut timer = Timer::new(now);
+        if self.stopped {
+            return timer.next;
+        }
+        while let Some(event) = self.cluster.poll_event(now) {
+            match event {
+                ClusterEvent::Reply { tag: Request::Send(flight), address, result } => {
+                    self.handle_send_reply(flight, address, result, now);
+                }
+                ClusterEvent::Reply { tag: Request::Probe(sent, one_way), address, result } => {
+                    self.handle_probe_reply(&address, sent, one_way, result, now);
+                }
+                ClusterEvent::Request { address, frame } => self.cluster.decline(&address, &frame.header),
+                ClusterEvent::Lost { address } => {
+                    // It may come back as another release.
+                    self.brokers.entry(address).and_modify(|broker| broker.version = None);
+                }
+                ClusterEvent::Route { topic, changed } => self.handle_route(&topic, changed),
+            }
+        }
+        self.expire(&mut timer);
+        self.dispatch(&mut timer);
+        self.probe(&mut timer);
+        timer.wake_at(self.next_expiry);
+        self.cluster.advance(&mut timer);
+        timer.next
+    }
+
+    fn poll_output(&mut self) -> Option<Output> {
+        self.cluster.poll_output()
+    }
+
+    fn is_finished(&self) -> bool {
+        self.stopped
+    }
+}

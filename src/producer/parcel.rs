@@ -1,0 +1,237 @@
+//! The messages of one request, from their acceptance to their results.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::{Buf, BufMut, Bytes};
+use rustc_hash::FxBuildHasher;
+
+use super::ids::{MessageId, MessageIds};
+use super::receipt::SendReceipt;
+use crate::error::Error;
+use crate::machine::Address;
+use crate::time::Time;
+use crate::wire::Frame;
+use crate::wire::codes::request;
+
+/// A batch entry's size, two unused numbers, flag and body length.
+const ENTRY_HEAD_BYTES: usize = 20;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Target {
+    Any,
+    /// Java's hash of the sharding key.
+    Hashed(i32),
+    Named(String, i32),
+}
+
+/// Who gets a message's result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Recipient {
+    /// An asynchronous send. The messages of a batch count up from this tag.
+    Tag(u64),
+    /// A thread that waits.
+    Caller(u64),
+    /// A one-way send.
+    Nobody,
+}
+
+pub(super) struct Entry {
+    pub id: MessageId,
+    pub recipient: Recipient,
+    /// The place among all the messages that the producer accepted.
+    pub sequence: u64,
+    /// Messages for one queue that have the same number here keep their order.
+    pub order_key: u64,
+    /// Where the entry ends in the encoded bytes.
+    end: usize,
+}
+
+/// Messages encoded as a batch body, of which a single send uses parts.
+pub(crate) struct Contents {
+    encoded: Vec<u8>,
+    entries: Vec<Entry>,
+    /// What a request's header copies.
+    header_bytes: usize,
+    pub(super) target: Target,
+    pub(super) sys_flag: i32,
+    /// Needs the timers of RocketMQ 5.
+    pub(super) timed: bool,
+    /// May join an automatic batch.
+    pub(super) mergeable: bool,
+}
+
+impl Contents {
+    pub(super) fn new(target: Target) -> Contents {
+        let (encoded, entries) = (Vec::new(), Vec::with_capacity(1));
+        Contents { encoded, entries, header_bytes: 0, target, sys_flag: 0, timed: false, mergeable: false }
+    }
+
+    pub(super) fn push(&mut self, flag: i32, body: &[u8], properties: &str, sharding_key: &str) {
+        let size = ENTRY_HEAD_BYTES + body.len() + 2 + properties.len();
+        self.encoded.reserve(size);
+        self.encoded.put_u32(size as u32);
+        self.encoded.put_u64(0);
+        self.encoded.put_i32(flag);
+        self.encoded.put_u32(body.len() as u32);
+        self.encoded.put_slice(body);
+        self.encoded.put_u16(properties.len() as u16);
+        self.encoded.put_slice(properties.as_bytes());
+        self.header_bytes = properties.len();
+        self.entries.push(Entry {
+            id: MessageId::BLANK,
+            recipient: Recipient::Nobody,
+            sequence: 0,
+            order_key: FxBuildHasher.hash_one(sharding_key),
+            end: self.encoded.len(),
+        });
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.encoded.len()
+    }
+
+    /// What these messages take of the send buffer.
+    pub fn cost(&self) -> usize {
+        self.encoded.len() + self.header_bytes + self.entries.len() * super::BOOKKEEPING_BYTES
+    }
+}
+
+/// Counts encoded bytes until their last view is freed, which may be one that a stalled socket holds.
+#[derive(Clone, Default)]
+pub(super) struct Meter(Arc<AtomicUsize>);
+
+impl Meter {
+    pub fn bytes(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn count(&self, mut encoded: Vec<u8>, extra: usize) -> Bytes {
+        encoded.shrink_to_fit();
+        let charge = encoded.len() + extra;
+        self.0.fetch_add(charge, Ordering::Relaxed);
+        Bytes::from_owner(Counted { encoded, charge, meter: self.clone() })
+    }
+}
+
+struct Counted {
+    encoded: Vec<u8>,
+    charge: usize,
+    meter: Meter,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.encoded
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.meter.0.fetch_sub(self.charge, Ordering::Relaxed);
+    }
+}
+
+pub(super) struct Parcel {
+    pub encoded: Bytes,
+    pub entries: Vec<Entry>,
+    pub target: Target,
+    sys_flag: i32,
+    pub timed: bool,
+    pub mergeable: bool,
+    pub accepted: Time,
+    pub deadline: Time,
+    /// None until the first attempt ends, which keeps the usual parcel small.
+    pub history: Option<Box<History>>,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    /// One for each attempt.
+    pub tried: Vec<Address>,
+    pub last_error: Option<Error>,
+    pub possibly_stored: bool,
+    /// Stored without its flush or replica, and sent again for that reason.
+    pub receipts: Vec<SendReceipt>,
+}
+
+impl Parcel {
+    pub fn new(
+        contents: Contents,
+        recipient: Recipient,
+        first_sequence: u64,
+        ids: &mut MessageIds,
+        meter: &Meter,
+        now: Time,
+    ) -> Parcel {
+        let Contents { mut encoded, mut entries, header_bytes, target, sys_flag, timed, mergeable } =
+            contents;
+        for (index, entry) in (0..).zip(&mut entries) {
+            (entry.id, entry.sequence) = (ids.next(now), first_sequence + index);
+            entry.recipient = match recipient {
+                Recipient::Tag(first) => Recipient::Tag(first.wrapping_add(index)),
+                other => other,
+            };
+            // The id is the last property, and only its separator follows.
+            encoded[entry.end - 1 - MessageId::LEN..entry.end - 1]
+                .copy_from_slice(entry.id.as_str().as_bytes());
+        }
+        Parcel {
+            encoded: meter.count(encoded, header_bytes),
+            entries,
+            target,
+            sys_flag,
+            timed,
+            mergeable: mergeable && recipient != Recipient::Nobody,
+            accepted: now,
+            deadline: Time::NEVER,
+            history: None,
+        }
+    }
+
+    pub fn is_one_way(&self) -> bool {
+        self.entries[0].recipient == Recipient::Nobody
+    }
+
+    pub fn tried(&self) -> &[Address] {
+        self.history.as_ref().map_or(&[], |history| &history.tried)
+    }
+
+    /// Makes one batch of this and `others`, which hold `bytes` together.
+    pub fn absorb(&mut self, others: impl Iterator<Item = Parcel>, bytes: usize, meter: &Meter) {
+        let mut encoded = Vec::with_capacity(self.encoded.len() + bytes);
+        encoded.extend_from_slice(&std::mem::take(&mut self.encoded));
+        for other in others {
+            encoded.extend_from_slice(&other.encoded);
+            self.entries.extend(other.entries);
+            self.deadline = self.deadline.min(other.deadline);
+        }
+        self.encoded = meter.count(encoded, 0);
+    }
+
+    /// The broker creates a missing topic from `template`, if that exists.
+    pub fn request(&self, group: &str, topic: &str, template: &str, queue_id: i32) -> Frame {
+        let batch = self.entries.len() > 1;
+        let mut frame =
+            Frame::request(if batch { request::SEND_BATCH_MESSAGE } else { request::SEND_MESSAGE_V2 })
+                .text("a", group)
+                .text("b", topic)
+                .text("c", template)
+                .number("d", super::topic::CREATED_QUEUES)
+                .number("e", queue_id)
+                .number("f", self.sys_flag)
+                .number("g", self.accepted.unix_ms())
+                .text("j", "0");
+        if self.is_one_way() {
+            frame.header.set_one_way();
+        }
+        if batch {
+            return frame.text("h", "0").text("m", "true").body(self.encoded.clone());
+        }
+        let mut head = &self.encoded[ENTRY_HEAD_BYTES - 8..];
+        let (flag, body_end) = (head.get_i32(), ENTRY_HEAD_BYTES + head.get_u32() as usize);
+        let properties = str::from_utf8(&self.encoded[body_end + 2..]).expect("properties were text");
+        frame.number("h", flag).text("i", properties).body(self.encoded.slice(ENTRY_HEAD_BYTES..body_end))
+    }
+}

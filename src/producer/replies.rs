@@ -1,0 +1,171 @@
+//! Ends an attempt: with results, or with another attempt.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::broker::Health;
+use super::lane::LaneId;
+use super::parcel::Parcel;
+use super::{Flight, SendReceipt, SendStatus, Sender};
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::Address;
+use crate::queue::Queue;
+use crate::time::{Time, back_off, ms};
+use crate::wire::Frame;
+use crate::wire::codes::response;
+
+/// The pause before a broker is tried a second time.
+const RETRY_PAUSE_FIRST: Duration = ms(100);
+const RETRY_PAUSE_LONGEST: Duration = ms(1000);
+
+impl Sender {
+    pub(super) fn handle_send_reply(
+        &mut self,
+        flight: usize,
+        address: Address,
+        result: Result<Frame>,
+        now: Time,
+    ) {
+        let Flight { mut parcel, lane, queue, sent } = self.flights.remove(flight);
+        if lane.queue.is_some() {
+            self.lane(lane.clone()).release_keys(&parcel);
+        }
+        let broker = self.brokers.get_mut(&address).expect("a broker is tracked while it has requests");
+        broker.end(parcel.encoded.len());
+        let outcome = match result {
+            Ok(_) if parcel.is_one_way() => {
+                if broker.unconfirmed.is_empty() {
+                    broker.unconfirmed_since = now;
+                }
+                return broker.unconfirmed.extend(parcel.entries.iter().map(|entry| entry.sequence));
+            }
+            Ok(reply) => {
+                broker.heard(reply.header.version, now);
+                let outcome = read_reply(&reply, &parcel, &queue, &address);
+                match &outcome {
+                    Ok(_) => broker.stored(sent, &self.options, now),
+                    Err(error) if error.is_retriable() => broker.mark_down(Health::Poor, sent, now),
+                    Err(_) => {}
+                }
+                outcome
+            }
+            Err(error) => {
+                broker.mark_down(Health::Silent, sent, now);
+                Err(error)
+            }
+        };
+        let outcome = match outcome {
+            Ok(receipts) if receipts[0].status == SendStatus::Ok || !self.options.send_retry_on_status => {
+                return self.succeed(parcel, receipts);
+            }
+            other => other,
+        };
+        let history = parcel.history.get_or_insert_default();
+        history.tried.push(address);
+        let untried = |topic: &super::Topic| topic.addresses().any(|other| !history.tried.contains(other));
+        let has_untried = lane.queue.is_none() && self.topics.get(&lane.topic).is_some_and(untried);
+        let attempts = history.tried.len() as u32;
+        let may_retry = attempts <= self.options.send_retries && now < parcel.deadline;
+        match outcome {
+            Ok(receipts) if may_retry && has_untried => history.receipts = receipts,
+            Ok(receipts) => return self.succeed(parcel, receipts),
+            Err(error) => {
+                history.possibly_stored |= error.possibly_stored();
+                history.last_error = Some(error.clone());
+                if error.is_retriable() || error.code() == ErrorCode::TopicNotFound {
+                    self.refresh_route(&lane.topic);
+                }
+                let helps =
+                    error.is_retriable() || (has_untried && error.code() != ErrorCode::InvalidMessage);
+                if !may_retry || !helps {
+                    return self.fail_in_order(&lane, parcel, error);
+                }
+            }
+        }
+        self.counts.retries += 1;
+        self.next_expiry = self.next_expiry.min(parcel.deadline);
+        let lane = self.lane(lane);
+        if !has_untried && lane.paused_until <= now {
+            lane.paused_until = now + back_off(attempts, RETRY_PAUSE_FIRST, RETRY_PAUSE_LONGEST);
+        }
+        lane.push_front(parcel);
+    }
+
+    pub(super) fn handle_probe_reply(
+        &mut self,
+        address: &Address,
+        sent: Time,
+        one_way: Vec<u64>,
+        result: Result<Frame>,
+        now: Time,
+    ) {
+        let broker = self.brokers.get_mut(address).expect("a broker is tracked while it is probed");
+        broker.probing = false;
+        match &result {
+            Ok(reply) => {
+                broker.heard(reply.header.version, now);
+                broker.wants_version = false;
+                match reply.header.code {
+                    response::SYSTEM_BUSY => broker.mark_down(Health::Poor, sent, now),
+                    _ if one_way.is_empty() => broker.pass_probe(sent),
+                    _ => broker.recover(sent),
+                }
+            }
+            Err(_) => broker.mark_down(Health::Silent, sent, now),
+        }
+        if result.is_err() {
+            self.counts.failed += one_way.len() as u64;
+        }
+        one_way.into_iter().for_each(|sequence| self.count_finished(sequence));
+    }
+
+    /// Fails a parcel, and the later ones that would otherwise be stored ahead of its repetition.
+    pub(super) fn fail_in_order(&mut self, id: &LaneId, parcel: Parcel, error: Error) {
+        let follows = |later: &Parcel| {
+            later.entries[0].sequence > parcel.entries[0].sequence
+                && later
+                    .entries
+                    .iter()
+                    .any(|its| parcel.entries.iter().any(|own| own.order_key == its.order_key))
+        };
+        let lane = self.lanes.get_mut(id).filter(|lane| id.queue.is_some() && lane.parcels().any(follows));
+        let followers = lane.map(|lane| lane.remove(follows)).unwrap_or_default();
+        self.fail(&id.topic, parcel, error.clone());
+        for follower in followers {
+            self.fail(
+                &id.topic,
+                follower,
+                error.clone().during("not sent, since an earlier message in its order failed"),
+            );
+        }
+    }
+}
+
+fn read_reply(reply: &Frame, parcel: &Parcel, queue: &Arc<Queue>, address: &str) -> Result<Vec<SendReceipt>> {
+    let status = match reply.header.code {
+        response::SUCCESS => SendStatus::Ok,
+        response::FLUSH_DISK_TIMEOUT => SendStatus::FlushDiskTimeout,
+        response::FLUSH_SLAVE_TIMEOUT => SendStatus::FlushSlaveTimeout,
+        response::SLAVE_NOT_AVAILABLE => SendStatus::SlaveNotAvailable,
+        _ => {
+            // Any exception in the broker reads the same, whether it came before the write or after.
+            let error = reply.refusal(address);
+            let unexplained = error.code() == ErrorCode::BrokerError;
+            return Err(error.with_possibly_stored(unexplained));
+        }
+    };
+    let fields = &reply.header.fields;
+    let first_offset: i64 = fields
+        .parse("queueOffset")
+        .map_err(|error| error.during(format_args!("reply from {address}")).with_possibly_stored(true))?;
+    let mut offset_ids = fields.get("msgId").unwrap_or_default().split(',');
+    let receipts = (0..).zip(&parcel.entries).map(|(index, entry)| SendReceipt {
+        status,
+        id: entry.id,
+        offset_id: offset_ids.next().unwrap_or_default().into(),
+        queue: queue.clone(),
+        offset: first_offset.wrapping_add(index),
+        attempts: parcel.tried().len() as u32 + 1,
+    });
+    Ok(receipts.collect())
+}

@@ -1,0 +1,127 @@
+//! Follows routes, and puts each accepted parcel into its lane.
+
+use std::sync::Arc;
+
+use super::lane::LaneId;
+use super::parcel::{Parcel, Recipient};
+use super::topic::{CREATED_QUEUES, TEMPLATE, Topic};
+use super::{Report, Sender};
+use crate::error::{Error, ErrorCode, Result};
+
+impl Sender {
+    /// Has the topic's queues reported to `asker`, at once if they are known.
+    pub fn ask_queues(&mut self, topic: &str, asker: u64) {
+        let topic = self.topic(topic);
+        if topic.routed {
+            let queues = topic.queues();
+            self.reports.push_back(Report::Queues(asker, queues));
+        } else {
+            let name = topic.name.clone();
+            self.queue_askers.push((name, asker));
+        }
+    }
+
+    /// Returns whether `advance` has anything new to do.
+    pub(super) fn place(&mut self, topic: &str, parcel: Parcel) -> bool {
+        let topic = self.topic(topic);
+        let (name, pinned) =
+            (topic.name.clone(), if topic.routed { topic.pin(&parcel.target) } else { Ok(None) });
+        let queue = match pinned {
+            Ok(queue) => queue,
+            Err(error) => {
+                self.refresh_route(&name);
+                self.fail(&name, parcel, error);
+                return true;
+            }
+        };
+        let batch_bytes = self.batch_max_bytes();
+        let lane = self.lane(LaneId { topic: name, queue });
+        let awaited = matches!(parcel.entries[0].recipient, Recipient::Caller(_));
+        if awaited {
+            lane.hurry_through = parcel.accepted;
+        }
+        let before = lane.bytes();
+        lane.push_back(parcel);
+        // Whatever holds up the parcels ahead has its own wake-up.
+        awaited || before == 0 || (before < batch_bytes && lane.bytes() >= batch_bytes)
+    }
+
+    pub(super) fn refresh_route(&mut self, topic: &str) {
+        if let Some(topic) = self.topics.get(topic) {
+            self.cluster.routes.refresh(&topic.wire_name);
+        }
+    }
+
+    pub(super) fn handle_route(&mut self, wire_name: &str, changed: Result<bool>) {
+        if changed == Ok(false) {
+            return;
+        }
+        let concerned = |topic: &&Topic| {
+            *topic.wire_name == *wire_name
+                || (wire_name == TEMPLATE && self.cluster.routes.get(&topic.wire_name).is_none())
+        };
+        let names: Vec<_> = self.topics.values().filter(concerned).map(|topic| topic.name.clone()).collect();
+        for name in names {
+            let Some(topic) = self.topics.get_mut(&name) else { continue };
+            let (own, was_routed) = (*topic.wire_name == *wire_name, topic.routed);
+            let may_create = own && self.options.auto_create_topics && wire_name != TEMPLATE;
+            let (route, most_queues) = match &changed {
+                Ok(_) => (wire_name, if own { i32::MAX } else { CREATED_QUEUES }),
+                Err(_) if was_routed => continue,
+                Err(error) if may_create && error.code() == ErrorCode::TopicNotFound => {
+                    self.cluster.routes.watch(&TEMPLATE.into());
+                    (TEMPLATE, CREATED_QUEUES)
+                }
+                Err(error) => {
+                    self.give_up_topic(&name, error);
+                    continue;
+                }
+            };
+            let Some(route) = self.cluster.routes.get(route) else { continue };
+            topic.follow(route, most_queues, &self.options);
+            for address in topic.addresses() {
+                self.brokers.entry(address.clone()).or_default();
+            }
+            if !was_routed {
+                let queues = topic.queues();
+                self.answer_askers(&name, &queues);
+                let unplaced = self.lanes.get_mut(&LaneId { topic: name.clone(), queue: None });
+                let (hurry, parcels) =
+                    unplaced.map(|lane| (lane.hurry_through, lane.remove(|_| true))).unzip();
+                for parcel in parcels.into_iter().flatten() {
+                    self.place(&name, parcel);
+                }
+                for (_, lane) in self.lanes.iter_mut().filter(|(id, _)| id.topic == name) {
+                    lane.hurry_through = lane.hurry_through.max(hurry.unwrap_or_default());
+                }
+            }
+        }
+        self.brokers.retain(|address, broker| {
+            !broker.is_idle() || self.topics.values().flat_map(Topic::addresses).any(|used| used == address)
+        });
+    }
+
+    /// Forgets a topic that has no route, so that the next send asks afresh.
+    fn give_up_topic(&mut self, name: &Arc<str>, error: &Error) {
+        if let Some(topic) = self.topics.remove(name) {
+            self.cluster.routes.forget(&topic.wire_name);
+        }
+        self.answer_askers(name, &Err(error.clone()));
+        self.fail_lane(&LaneId { topic: name.clone(), queue: None }, error);
+    }
+
+    fn answer_askers(&mut self, topic: &Arc<str>, queues: &Result<Vec<crate::Queue>>) {
+        for (_, asker) in self.queue_askers.extract_if(.., |asker| asker.0 == *topic) {
+            self.reports.push_back(Report::Queues(asker, queues.clone()));
+        }
+    }
+
+    fn topic(&mut self, name: &str) -> &Topic {
+        if !self.topics.contains_key(name) {
+            let topic = Topic::new(name.into(), self.namespace.wrap(name).into(), self.random.u32(..));
+            self.cluster.routes.watch(&topic.wire_name);
+            self.topics.insert(topic.name.clone(), topic);
+        }
+        &self.topics[name]
+    }
+}
