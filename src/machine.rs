@@ -19,6 +19,8 @@ pub(crate) enum Input<'a> {
     Received(ConnectionId, &'a [u8]),
     /// The connection ended or never opened, for the reason given.
     Closed(ConnectionId, String),
+    /// The same, where TLS was never agreed and so no request was read.
+    TlsRefused(ConnectionId, String),
 }
 
 #[derive(Debug)]

@@ -90,7 +90,7 @@ impl Admin {
                 .text("topicFilterType", "SINGLE_TAG")
                 .number("topicSysFlag", 0)
                 .text("order", "false");
-            self.tell(&masters.values().cloned().collect::<Vec<_>>(), &frame)?;
+            self.tell(&masters.values().cloned().collect::<Vec<_>>(), &frame).map_err(needing("Create"))?;
             self.await_routes(&servers, &name, |route| {
                 let shown =
                     |name: &String| route.broker(name).is_some_and(|it| it.read_queues == queues as i32);
@@ -105,7 +105,14 @@ impl Admin {
         let name = self.wire_name(topic)?;
         let delete = || {
             let masters: Vec<_> = self.masters()?.0.into_values().collect();
-            self.tell(&masters, &Frame::request(request::DELETE_TOPIC_IN_BROKER).text("topic", &name))?;
+            let frame = Frame::request(request::DELETE_TOPIC_IN_BROKER).text("topic", &name);
+            for (master, reply) in masters.iter().zip(self.ask(&masters, &frame)?) {
+                let reply = reply?;
+                // With its timers off, 5.x deletes the topic and then trips over their missing counters.
+                if !reply.header.remark().contains("getTimerMessageStore()") {
+                    reply.success(master).map_err(needing("Delete"))?;
+                }
+            }
             let frame = Frame::request(request::DELETE_TOPIC_IN_NAMESRV).text("topic", &name);
             self.tell(&self.name_servers, &frame).map_err(|error| summarize_look_up(&[error]))
         };
@@ -275,6 +282,15 @@ impl Admin {
             exchange = self.driver.wait(&self.answered, exchange, Time::NEVER)?;
         }
         Err(closed())
+    }
+}
+
+fn needing(action: &str) -> impl Fn(Error) -> Error {
+    move |error| match error.code() {
+        ErrorCode::PermissionDenied => {
+            error.during(format_args!("it needs an admin account on 4.9, or the action {action} on 5.x"))
+        }
+        _ => error,
     }
 }
 

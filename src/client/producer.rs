@@ -65,7 +65,7 @@ impl Producer {
     /// Like [`send`](Producer::send), for messages that are stored together in one queue or not at all.
     /// They share a topic and any sharding key or queue, and are neither compressed nor delayed.
     pub fn send_batch(&self, messages: &[OutgoingMessage<'_>]) -> Result<Vec<SendReceipt>> {
-        let (topic, contents) = self.packer.pack(messages, |topic| self.queues(topic))?;
+        let (topic, contents) = self.packer.pack(messages, |topic| self.shared_queues(topic))?;
         let host = self.driver.lock()?;
         let deadline = self.driver.now() + host.config.options.send_timeout_ms;
         let mut host = self.await_room(host, contents.cost(), deadline)?;
@@ -100,13 +100,7 @@ impl Producer {
     /// The topic's writable queues in Java's order. Those of a master that has gone missing keep their places.
     /// Only the first call for a topic waits for a name server.
     pub fn queues(&self, topic: &str) -> Result<Vec<Queue>> {
-        let topic = self.packer.check_topic(topic)?;
-        let mut host = self.driver.lock()?;
-        host.check_open()?;
-        let (call, signal) = host.begin_call();
-        host.sender.ask_queues(topic, call);
-        host.collect();
-        self.await_call(host, call, &signal, |call| call.queues.is_some())?.queues.ok_or_else(closed)?
+        self.shared_queues(topic).map(|queues| queues.to_vec())
     }
 
     /// Takes up to `max` results of asynchronous sends, waiting up to `timeout` for the first.
@@ -192,8 +186,18 @@ impl Producer {
         })
     }
 
+    fn shared_queues(&self, topic: &str) -> Result<Arc<[Queue]>> {
+        let topic = self.packer.check_topic(topic)?;
+        let mut host = self.driver.lock()?;
+        host.check_open()?;
+        let (call, signal) = host.begin_call();
+        host.sender.ask_queues(topic, call);
+        host.collect();
+        self.await_call(host, call, &signal, |call| call.queues.is_some())?.queues.ok_or_else(closed)?
+    }
+
     fn enqueue(&self, messages: &[OutgoingMessage<'_>], recipient: Recipient, wait: Duration) -> Result<()> {
-        let (topic, contents) = self.packer.pack(messages, |topic| self.queues(topic))?;
+        let (topic, contents) = self.packer.pack(messages, |topic| self.shared_queues(topic))?;
         let mut host = self.await_room(self.driver.lock()?, contents.cost(), self.driver.now() + wait)?;
         let now = self.driver.now();
         let deadline = now + host.config.options.send_async_timeout_ms;

@@ -145,11 +145,13 @@ impl<T> Links<T> {
         now: Time,
         admit: impl FnMut(&mut T, &Header, usize) -> usize,
     ) {
-        let (Input::Opened(id) | Input::Received(id, _) | Input::Closed(id, _)) = input;
+        let (Input::Opened(id) | Input::Received(id, _) | Input::Closed(id, _) | Input::TlsRefused(id, _)) =
+            input;
         let Some(address) = self.addresses.get(&id).cloned() else { return };
         match input {
             Input::Opened(_) => self.opened(&address, now),
             Input::Closed(_, why) => self.drop_connection(&address, ErrorCode::BrokerUnreachable, &why, now),
+            Input::TlsRefused(_, why) => self.drop_connection(&address, ErrorCode::Tls, &why, now),
             Input::Received(_, bytes) => {
                 if let Err(error) = self.receive(&address, bytes, now, admit) {
                     self.drop_connection(&address, error.code(), &format!("malformed frame: {error}"), now);
@@ -299,7 +301,8 @@ impl<T> Links<T> {
     fn fail(&mut self, opaque: i32, error: Error) {
         if let Some(Pending { tag, address, deadline, unsent, .. }) = self.pending.remove(&opaque) {
             self.deadlines.remove(&(deadline, opaque));
-            let result = Err(error.with_possibly_stored(unsent.is_none()));
+            let may_have_arrived = unsent.is_none() && error.code() != ErrorCode::Tls;
+            let result = Err(error.with_possibly_stored(may_have_arrived));
             self.events.push_back(LinkEvent::Reply { tag, address, result });
         }
     }
@@ -315,7 +318,11 @@ impl<T> Links<T> {
         if let Some(address) = self.addresses.remove(&connection.id) {
             self.events.push_back(LinkEvent::Lost { address });
         }
-        let what = if connection.open { "lost the connection to" } else { "cannot connect to" };
+        let what = if connection.open && code != ErrorCode::Tls {
+            "lost the connection to"
+        } else {
+            "cannot connect to"
+        };
         let error = Error::new(code, format!("{what} {address}: {why}"));
         let mut failed: Vec<i32> =
             self.pending.iter().filter(|entry| &*entry.1.address == address).map(|entry| *entry.0).collect();

@@ -3,6 +3,7 @@
 mod links;
 mod route;
 mod routes;
+mod signer;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use links::{LinkEvent, Links};
 pub(crate) use route::{BrokerRoute, Route};
 use routes::Routes;
 pub(crate) use routes::{parse_route_reply, summarize_look_up};
+use signer::Signer;
 
 use crate::config::Options;
 use crate::error::Result;
@@ -39,6 +41,7 @@ pub(crate) struct Cluster<T> {
     links: Links<Tag<T>>,
     pub routes: Routes,
     request_timeout: Duration,
+    signer: Option<Signer>,
 }
 
 impl<T> Cluster<T> {
@@ -49,6 +52,7 @@ impl<T> Cluster<T> {
             links: Links::new(format, seed),
             routes: Routes::new(&options.name_servers, options.route_refresh_interval_ms, seed),
             request_timeout: options.request_timeout_ms,
+            signer: Signer::new(options),
         }
     }
 
@@ -56,13 +60,24 @@ impl<T> Cluster<T> {
     pub fn configure(&mut self, options: &Options) {
         self.routes.interval = options.route_refresh_interval_ms;
         self.request_timeout = options.request_timeout_ms;
+        self.signer = Signer::new(options);
     }
 
     pub fn request(&mut self, address: &Address, frame: Frame, tag: T, now: Time) {
         self.request_within(address, frame, self.request_timeout, tag, now);
     }
 
-    pub fn request_within(&mut self, address: &Address, frame: Frame, timeout: Duration, tag: T, now: Time) {
+    pub fn request_within(
+        &mut self,
+        address: &Address,
+        mut frame: Frame,
+        timeout: Duration,
+        tag: T,
+        now: Time,
+    ) {
+        if let Some(signer) = &self.signer {
+            signer.sign(&mut frame);
+        }
         self.links.request(address, frame, timeout, Tag::Owner(tag), now);
     }
 
@@ -96,7 +111,10 @@ impl<T> Cluster<T> {
     /// if it leaves events, the timer is due at once.
     pub fn advance(&mut self, timer: &mut Timer) {
         let now = timer.now;
-        self.routes.advance(timer, |server, frame, topic| {
+        self.routes.advance(timer, |server, mut frame, topic| {
+            if let Some(signer) = &self.signer {
+                signer.sign(&mut frame);
+            }
             self.links.request(server, frame, self.request_timeout, Tag::Route(topic.clone()), now);
         });
         self.links.advance(timer);
@@ -110,7 +128,10 @@ impl<T> Cluster<T> {
             return Some(match self.links.poll_event()? {
                 LinkEvent::Request { address, frame } => ClusterEvent::Request { address, frame },
                 LinkEvent::Lost { address } => ClusterEvent::Lost { address },
-                LinkEvent::Reply { tag: Tag::Owner(tag), address, result } => {
+                LinkEvent::Reply { tag: Tag::Owner(tag), address, mut result } => {
+                    if let (Some(signer), Ok(reply)) = (&self.signer, &mut result) {
+                        signer.redact(&mut reply.header);
+                    }
                     ClusterEvent::Reply { tag, address, result }
                 }
                 LinkEvent::Reply { tag: Tag::Route(topic), address, result } => {

@@ -164,7 +164,8 @@ pub(crate) fn parse_route_reply(reply: Frame, topic: &str, address: &str) -> Res
 }
 
 pub(crate) fn summarize_look_up(errors: &[Error]) -> Error {
-    errors.iter().find(|error| error.code() == ErrorCode::TopicNotFound).cloned().unwrap_or_else(|| {
+    let find = |code| errors.iter().find(|error| error.code() == code);
+    find(ErrorCode::TopicNotFound).or(find(ErrorCode::Tls)).cloned().unwrap_or_else(|| {
         let causes = errors.iter().map(Error::message).collect::<Vec<_>>().join("; ");
         Error::new(ErrorCode::NameServerUnreachable, format!("no name server is reachable: {causes}"))
     })

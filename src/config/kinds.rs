@@ -326,3 +326,23 @@ impl Kind for StartPoint {
             .into()
     }
 }
+
+pub(crate) struct Credentials;
+
+impl Kind for Credentials {
+    type Value = Option<[String; 3]>;
+
+    fn parse(&self, text: &str) -> Option<Self::Value> {
+        Text(20_000).parse(text)?;
+        match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [] => Some(None),
+            [access_key, secret_key] => Some(Some([access_key, secret_key, ""].map(String::from))),
+            [access_key, secret_key, token] => Some(Some([access_key, secret_key, token].map(String::from))),
+            _ => None,
+        }
+    }
+
+    fn describe(&self) -> String {
+        "the access key, the secret key and any token, separated by spaces".into()
+    }
+}

@@ -48,6 +48,15 @@ impl Config {
         (row.store)(&mut self.options, &text).ok_or_else(|| {
             invalid(format!("{} cannot be {:?}: it must be {}", row.name, row.show(&text), (row.describe)()))
         })?;
+        if let Some([access_key, secret_key, token]) = self.options.credentials.take() {
+            // All or nothing, like any other value.
+            let mut changed = self.clone();
+            changed
+                .set("access_key", &access_key)?
+                .set("secret_key", &secret_key)?
+                .set("security_token", &token)?;
+            *self = changed;
+        }
         self.given.insert(row.name, text);
         Ok(self)
     }
@@ -105,6 +114,19 @@ impl fmt::Debug for Config {
         out.debug_map()
             .entries(self.given.keys().map(|name| (name, self.get(name).unwrap_or_default())))
             .finish()
+    }
+}
+
+impl Options {
+    /// Half a pair of keys would fail only later, at a broker.
+    pub(crate) fn check_credentials(&self) -> Result<()> {
+        let is_complete = !self.access_key.is_empty() && !self.secret_key.is_empty();
+        if is_complete
+            || [&self.access_key, &self.secret_key, &self.security_token].iter().all(|it| it.is_empty())
+        {
+            return Ok(());
+        }
+        Err(invalid("ACL needs both access_key and secret_key".into()))
     }
 }
 

@@ -105,6 +105,8 @@ options! {
         secret_key: String = "", Text(1024), [Live, Secret];
         /// The token of temporary credentials.
         security_token: String = "", Text(16_384), [Live, Secret];
+        /// Sets those three in one step, so that no request is signed with half of a change.
+        credentials: Option<[String; 3]> = "", Credentials, [Live, Secret];
         /// Speak TLS to name servers and brokers. Any other `tls_` option needs this one.
         tls: bool = "false", Flag, [Java("useTLS")];
         /// A PEM file of the authorities to trust, in place of the system's.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::config::Options;
+use crate::error::Error;
 use crate::time::{Time, back_off, ms};
 
 const AVOID_FIRST: Duration = ms(250);
@@ -46,6 +47,7 @@ pub(super) struct Broker {
     /// The ordinal of its release, once it has answered on this connection.
     pub version: Option<i32>,
     pub wants_version: bool,
+    pub probe_error: Option<Error>,
     pub probing: bool,
     /// The one-way messages that no probe has followed yet, and when the first was written.
     pub unconfirmed: Vec<u64>,
@@ -68,6 +70,7 @@ impl Default for Broker {
             progressed: Time::ZERO,
             version: None,
             wants_version: false,
+            probe_error: None,
             probing: false,
             unconfirmed: Vec::new(),
             unconfirmed_since: Time::ZERO,
@@ -129,8 +132,9 @@ impl Broker {
     /// A send made at `sent` was stored.
     pub fn stored(&mut self, sent: Time, options: &Options, now: Time) {
         let latency = now - sent;
-        // The estimate creeps up, in case the path has become longer.
-        self.quickest = latency.min(self.quickest.saturating_add(Duration::from_micros(10)));
+        // With so few in flight, the time is the path's and not a queue's.
+        let is_unloaded = self.window == WINDOW_LEAST && sent >= self.narrowed;
+        self.quickest = if is_unloaded { latency } else { latency.min(self.quickest) };
         if latency - self.quickest > QUEUEING_LIMIT {
             self.narrow(sent, now);
         } else if self.in_flight >= self.window / 2 && latency - self.quickest < QUEUEING_LIMIT / 2 {

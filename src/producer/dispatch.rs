@@ -64,7 +64,8 @@ impl Sender {
             Some(queue) => (topic.address_of(queue)?, queue),
             None => topic.next_queue(|master, address| {
                 let broker = &self.brokers[address];
-                let unfit = parcel.timed && lacks_timers(broker);
+                let unknown = broker.version.is_none() && broker.probe_error.is_some();
+                let unfit = parcel.timed && (lacks_timers(broker) || unknown);
                 (unfit, parcel.tried().contains(address), broker.standing(options, now), master.remote)
             })?,
         };
@@ -142,8 +143,7 @@ impl Sender {
                 let heartbeat = Heartbeat { client_id: self.group.clone(), ..Heartbeat::default() };
                 let frame = Frame::request(request::HEART_BEAT).json(&heartbeat);
                 let request = Request::Probe(timer.now, std::mem::take(&mut broker.unconfirmed));
-                let timeout = self.options.send_slow_ms * 2;
-                self.cluster.request_within(address, frame, timeout, request, timer.now);
+                self.cluster.request(address, frame, request, timer.now);
             }
         }
     }
@@ -160,9 +160,14 @@ impl Sender {
             let expired = if any_expired { lane.remove(|parcel| parcel.deadline <= now) } else { Vec::new() };
             next = lane.parcels().fold(next, |next, parcel| next.min(parcel.deadline));
             let routed = self.topics.get(&id.topic).is_some_and(|topic| topic.routed);
+            let unanswered = self.topics.get(&id.topic).and_then(|topic| {
+                topic.addresses().find_map(|address| self.brokers[address].probe_error.clone())
+            });
             for mut parcel in expired {
                 let waited = (now - parcel.accepted).as_millis();
-                let error = match parcel.history.as_mut().and_then(|history| history.last_error.take()) {
+                let last_error = parcel.history.as_mut().and_then(|history| history.last_error.take());
+                // A timed message waits for a probe to show the broker's release.
+                let error = match last_error.or(unanswered.clone().filter(|_| parcel.timed)) {
                     Some(error) => error,
                     None if routed => Error::new(
                         ErrorCode::TimedOut,

@@ -1,5 +1,6 @@
 //! A message as its sender describes it, and the checks that it passes before anything is sent.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::ids::MessageId;
@@ -134,7 +135,7 @@ impl<'a> OutgoingMessage<'a> {
         OutgoingMessage { due: Due::AtUnixMs(unix_ms), ..self }
     }
 
-    fn target(&self, queues: impl FnOnce(&str) -> Result<Vec<Queue>>) -> Result<Target> {
+    fn target(&self, queues: impl FnOnce(&str) -> Result<Arc<[Queue]>>) -> Result<Target> {
         Ok(match self.place {
             Place::Open if self.sharding_key.is_empty() => Target::Any,
             Place::Open => Target::Hashed(crate::wire::java_hash(self.sharding_key)),
@@ -227,7 +228,7 @@ impl Packer {
     pub fn pack<'a>(
         &self,
         messages: &[OutgoingMessage<'a>],
-        queues: impl Fn(&str) -> Result<Vec<Queue>>,
+        queues: impl Fn(&str) -> Result<Arc<[Queue]>>,
     ) -> Result<(&'a str, Contents)> {
         let first = messages.first().ok_or_else(|| invalid("the batch is empty".into()))?;
         let topic = self.check_topic(first.topic)?;

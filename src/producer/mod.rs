@@ -15,6 +15,11 @@ mod replies;
 mod routing;
 mod topic;
 
+#[cfg(all(test, feature = "mock"))]
+mod rig;
+#[cfg(all(test, feature = "mock"))]
+mod tests;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -46,7 +51,7 @@ pub(crate) enum Report {
     /// Each accepted message ends in exactly one of these, unless it is one-way.
     Finished(Recipient, Result<SendReceipt>),
     /// The answer to the [`Sender::ask_queues`] with this number.
-    Queues(u64, Result<Vec<Queue>>),
+    Queues(u64, Result<Arc<[Queue]>>),
 }
 
 enum Request {
@@ -160,6 +165,8 @@ impl Sender {
 
     /// Fails whatever is unfinished, for good.
     pub fn stop(&mut self, error: &Error) {
+        // A flush under way is left with the count of what was cut short.
+        self.flushes.iter_mut().for_each(|(_, flush)| flush.0 = 0);
         for Flight { mut parcel, lane, .. } in std::mem::take(&mut self.flights).drain() {
             parcel.history.get_or_insert_default().possibly_stored = true;
             self.fail(&lane.topic, parcel, error.clone());
@@ -169,7 +176,6 @@ impl Sender {
         }
         let askers = self.queue_askers.drain(..);
         self.reports.extend(askers.map(|(_, asker)| Report::Queues(asker, Err(error.clone()))));
-        self.flushes.iter_mut().for_each(|(_, flush)| flush.0 = 0);
         (self.counts.unfinished, self.stopped) = (0, true);
     }
 

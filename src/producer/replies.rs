@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::broker::Health;
 use super::lane::LaneId;
 use super::parcel::Parcel;
@@ -100,7 +102,7 @@ impl Sender {
         now: Time,
     ) {
         let broker = self.brokers.get_mut(address).expect("a broker is tracked while it is probed");
-        broker.probing = false;
+        (broker.probing, broker.probe_error) = (false, result.as_ref().err().cloned());
         match &result {
             Ok(reply) => {
                 broker.heard(reply.header.version, now);
@@ -121,12 +123,10 @@ impl Sender {
 
     /// Fails a parcel, and the later ones that would otherwise be stored ahead of its repetition.
     pub(super) fn fail_in_order(&mut self, id: &LaneId, parcel: Parcel, error: Error) {
+        let keys: FxHashSet<u64> = parcel.entries.iter().map(|entry| entry.order_key).collect();
         let follows = |later: &Parcel| {
             later.entries[0].sequence > parcel.entries[0].sequence
-                && later
-                    .entries
-                    .iter()
-                    .any(|its| parcel.entries.iter().any(|own| own.order_key == its.order_key))
+                && later.entries.iter().any(|entry| keys.contains(&entry.order_key))
         };
         let lane = self.lanes.get_mut(id).filter(|lane| id.queue.is_some() && lane.parcels().any(follows));
         let followers = lane.map(|lane| lane.remove(follows)).unwrap_or_default();

@@ -7,6 +7,7 @@ use super::parcel::{Parcel, Recipient};
 use super::topic::{CREATED_QUEUES, TEMPLATE, Topic};
 use super::{Report, Sender};
 use crate::error::{Error, ErrorCode, Result};
+use crate::queue::Queue;
 
 impl Sender {
     /// Has the topic's queues reported to `asker`, at once if they are known.
@@ -110,7 +111,7 @@ impl Sender {
         self.fail_lane(&LaneId { topic: name.clone(), queue: None }, error);
     }
 
-    fn answer_askers(&mut self, topic: &Arc<str>, queues: &Result<Vec<crate::Queue>>) {
+    fn answer_askers(&mut self, topic: &Arc<str>, queues: &Result<Arc<[Queue]>>) {
         for (_, asker) in self.queue_askers.extract_if(.., |asker| asker.0 == *topic) {
             self.reports.push_back(Report::Queues(asker, queues.clone()));
         }

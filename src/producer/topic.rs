@@ -23,6 +23,8 @@ pub(super) struct Topic {
     pub masters: Vec<Master>,
     /// Every queue in Java's order, with the index of its master.
     queues: Vec<(usize, Arc<Queue>)>,
+    /// The same as callers see them.
+    listed: Arc<[Queue]>,
     turn: usize,
 }
 
@@ -37,7 +39,15 @@ pub(super) struct Master {
 
 impl Topic {
     pub fn new(name: Arc<str>, wire_name: Arc<str>, turn: u32) -> Topic {
-        Topic { name, wire_name, routed: false, masters: Vec::new(), queues: Vec::new(), turn: turn as usize }
+        Topic {
+            name,
+            wire_name,
+            routed: false,
+            masters: Vec::new(),
+            queues: Vec::new(),
+            listed: Arc::default(),
+            turn: turn as usize,
+        }
     }
 
     pub fn follow(&mut self, route: &Route, most_queues: i32, options: &Options) {
@@ -69,14 +79,15 @@ impl Topic {
             let queue = |id| (at, Arc::new(Queue::new(&*self.name, &master.name, id)));
             self.queues.extend((0..master.queues).map(queue));
         }
+        self.listed = self.queues.iter().map(|(_, queue)| Queue::clone(queue)).collect();
         self.routed = true;
     }
 
-    pub fn queues(&self) -> Result<Vec<Queue>> {
+    pub fn queues(&self) -> Result<Arc<[Queue]>> {
         if self.queues.is_empty() {
             return Err(self.no_master());
         }
-        Ok(self.queues.iter().map(|(_, queue)| Queue::clone(queue)).collect())
+        Ok(self.listed.clone())
     }
 
     /// The one queue that a message may go to, if it is not free to choose.

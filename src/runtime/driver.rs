@@ -13,6 +13,7 @@ use mio::{Events, Poll, Token, Waker};
 use super::clock::Clock;
 use super::resolver::Resolver;
 use super::socket::Socket;
+use super::tls::Tls;
 use super::{Process, io_error, spawn_quiet};
 use crate::config::Options;
 use crate::error::{Error, ErrorCode, Result};
@@ -115,9 +116,11 @@ pub(crate) struct Driver<M> {
 impl<M: Hosted> Driver<M> {
     /// `build` gets the time, and a function that wakes the I/O thread from anywhere without a lock.
     pub fn start(
-        _options: &Options,
+        options: &Options,
         build: impl FnOnce(Time, Arc<dyn Fn() + Send + Sync>) -> Result<M>,
     ) -> Result<Driver<M>> {
+        options.check_credentials()?;
+        let tls = Tls::new(options)?;
         let failed = |cause| io_error("start the I/O thread", cause);
         let poll = Poll::new().map_err(failed)?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER).map_err(failed)?);
@@ -132,8 +135,14 @@ impl<M: Hosted> Driver<M> {
             abandoned: AtomicBool::new(false),
             failure: Default::default(),
         });
-        let io =
-            IoLoop { shared: shared.clone(), poll, resolver, sockets: BTreeMap::new(), lost: Vec::new() };
+        let io = IoLoop {
+            shared: shared.clone(),
+            poll,
+            resolver,
+            tls,
+            sockets: BTreeMap::new(),
+            lost: Vec::new(),
+        };
         let thread = spawn_quiet("ullage-io", move || io.run()).map_err(failed)?;
         Ok(Driver { shared, thread: Some(thread) })
     }
@@ -164,6 +173,7 @@ struct IoLoop<M> {
     shared: Arc<Shared<M>>,
     poll: Poll,
     resolver: Resolver,
+    tls: Option<Tls>,
     sockets: BTreeMap<ConnectionId, Socket>,
     /// Failures that the machine has yet to hear of.
     lost: Vec<(ConnectionId, io::Error)>,
@@ -190,8 +200,12 @@ impl<M: Hosted> IoLoop<M> {
                 let mut machine = self.shared.lock()?;
                 let now = self.shared.now();
                 for (id, cause) in self.lost.drain(..) {
-                    self.sockets.remove(&id);
-                    machine.handle_input(Input::Closed(id, cause.to_string()), now);
+                    let input =
+                        match self.sockets.remove(&id).and_then(|mut socket| socket.tls_refusal(&cause)) {
+                            Some(why) => Input::TlsRefused(id, why),
+                            None => Input::Closed(id, cause.to_string()),
+                        };
+                    machine.handle_input(input, now);
                 }
                 let deadline = machine.advance(now);
                 outputs.extend(std::iter::from_fn(|| machine.poll_output()));
@@ -236,10 +250,10 @@ impl<M: Hosted> IoLoop<M> {
     fn connect(&mut self, id: ConnectionId, address: &Address) -> io::Result<()> {
         let socket = self.sockets.entry(id).or_default();
         // Brokers announce an IPv6 address without brackets.
-        let literal = address.rsplit_once(':').and_then(|(host, port)| {
-            Some(std::net::SocketAddr::new(host.trim_matches(['[', ']']).parse().ok()?, port.parse().ok()?))
-        });
-        match literal {
+        let (host, port) = address.rsplit_once(':').unwrap_or_default();
+        let host = host.trim_matches(['[', ']']);
+        socket.session = self.tls.as_ref().map(|tls| tls.session(host).map(Box::new)).transpose()?;
+        match host.parse().ok().zip(port.parse().ok()).map(|(ip, port)| std::net::SocketAddr::new(ip, port)) {
             Some(literal) => socket.connect(vec![literal], self.poll.registry(), token(id)),
             None => self.resolver.look_up(id, address),
         }

@@ -6,6 +6,7 @@ mod process;
 mod readiness;
 mod resolver;
 mod socket;
+mod tls;
 
 pub(crate) use driver::{Driver, Hosted, Shared};
 pub(crate) use process::{Process, local_ip, random_seed, spawn_quiet};

@@ -1,4 +1,4 @@
-//! One TCP connection that never blocks.
+//! One TCP connection, plain or with TLS, that never blocks.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
@@ -7,6 +7,9 @@ use std::net::SocketAddr;
 use bytes::{Buf, Bytes};
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
+use rustls::ClientConnection;
+
+use super::tls;
 
 const SLICES_PER_WRITE: usize = 256;
 
@@ -17,7 +20,11 @@ pub(super) struct Socket {
     /// The host's other addresses, last first.
     untried: Vec<SocketAddr>,
     unsent: VecDeque<Bytes>,
+    pub session: Option<Box<ClientConnection>>,
+    connected: bool,
+    /// Connected, and past any handshake.
     pub open: bool,
+    heard: bool,
     /// Readiness is reported once, so it is remembered until a call would block.
     pub readable: bool,
     pub writable: bool,
@@ -61,37 +68,60 @@ impl Socket {
 
     /// Returns whether the connection has just opened.
     pub fn finish_connecting(&mut self, registry: &Registry, token: Token) -> io::Result<bool> {
-        let Some(stream) = self.stream.as_ref().filter(|_| !self.open && (self.readable || self.writable))
+        let Some(stream) = self.stream.as_mut().filter(|_| !self.open && (self.readable || self.writable))
         else {
             return Ok(false);
         };
-        if let Some(error) = stream.take_error()? {
-            return self.connect_next(error, registry, token).map(|()| false);
-        }
-        match stream.peer_addr() {
-            // Dialling a local port that nobody listens on can connect a socket to itself.
-            Ok(peer) if peer == stream.local_addr()? => return Err(ErrorKind::ConnectionRefused.into()),
-            Ok(_) => stream.set_nodelay(true).map(|()| self.open = true)?,
-            Err(error) if error.kind() == ErrorKind::NotConnected => {
-                (self.readable, self.writable) = (false, false)
+        if !self.connected {
+            if let Some(error) = stream.take_error()? {
+                return self.connect_next(error, registry, token).map(|()| false);
             }
-            Err(error) => return Err(error),
+            match stream.peer_addr() {
+                // Dialling a local port that nobody listens on can connect a socket to itself.
+                Ok(peer) if peer == stream.local_addr()? => return Err(ErrorKind::ConnectionRefused.into()),
+                Ok(_) => stream.set_nodelay(true).map(|()| self.connected = true)?,
+                Err(error) if error.kind() == ErrorKind::NotConnected => {
+                    (self.readable, self.writable) = (false, false);
+                    return Ok(false);
+                }
+                Err(error) => return Err(error),
+            }
         }
+        while let Some(session) =
+            self.session.as_mut().filter(|session| session.is_handshaking() && self.readable)
+        {
+            if !receive_records(session, stream, &mut self.readable)? {
+                return Err(io::Error::other(
+                    "closed during the TLS handshake; does the server have TLS on?",
+                ));
+            }
+        }
+        self.open = !self.session.as_ref().is_some_and(|session| session.is_handshaking());
         Ok(self.open)
     }
 
     /// Reads once; zero means that there is nothing now.
     pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(stream) = self.stream.as_mut().filter(|_| self.open && self.readable) else { return Ok(0) };
-        match stream.read(buffer) {
-            Ok(0) => Err(io::Error::other("closed by the server")),
-            Ok(read) => {
-                // A short read has emptied the socket, which saves the call that would say so.
-                self.readable = read == buffer.len() || self.closing;
-                Ok(read)
-            }
-            Err(error) => retry_later(error, &mut self.readable).map(|()| 0),
-        }
+        let read = match &mut self.session {
+            Some(session) => read_decrypted(session, stream, &mut self.readable, buffer)?,
+            None => match stream.read(buffer) {
+                Ok(0) if self.heard => return Err(closed_by_server()),
+                Ok(0) => {
+                    return Err(io::Error::other(
+                        "closed by the server without a word; does it require TLS?",
+                    ));
+                }
+                Ok(read) => {
+                    // A short read has emptied the socket, which saves the call that would say so.
+                    self.readable = read == buffer.len() || self.closing;
+                    read
+                }
+                Err(error) => retry_later(error, &mut self.readable).map(|()| 0)?,
+            },
+        };
+        self.heard |= read > 0;
+        Ok(read)
     }
 
     pub fn queue(&mut self, bytes: Bytes) {
@@ -99,14 +129,24 @@ impl Socket {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        let Some(stream) = self.stream.as_mut().filter(|_| self.open) else { return Ok(()) };
-        while self.writable && !self.unsent.is_empty() {
+        let Some(stream) = self.stream.as_mut().filter(|_| self.connected) else { return Ok(()) };
+        while self.writable {
+            if let Some(session) = self.session.as_mut().filter(|session| session.wants_write()) {
+                if let Err(error) = session.write_tls(stream) {
+                    retry_later(error, &mut self.writable)?;
+                }
+                continue;
+            } else if self.unsent.is_empty() {
+                break;
+            }
             let slices: Vec<IoSlice> =
                 self.unsent.iter().take(SLICES_PER_WRITE).map(|part| IoSlice::new(part)).collect();
-            let mut written = match stream.write_vectored(&slices) {
-                Ok(written) => written,
-                Err(error) => retry_later(error, &mut self.writable).map(|()| 0)?,
+            let written = match &mut self.session {
+                // It takes 64 KiB at most, so what waits stays in buffers that its owner counts.
+                Some(session) => session.writer().write_vectored(&slices),
+                None => stream.write_vectored(&slices),
             };
+            let mut written = written.or_else(|error| retry_later(error, &mut self.writable).map(|()| 0))?;
             while let Some(part) = self.unsent.front_mut() {
                 if written < part.len() {
                     part.advance(written);
@@ -118,6 +158,55 @@ impl Socket {
         }
         Ok(())
     }
+
+    /// The reason, if `failure` means that the two sides never came to terms over TLS.
+    pub fn tls_refusal(&mut self, failure: &io::Error) -> Option<String> {
+        let (session, stream) = (self.session.as_mut().filter(|_| !self.heard)?, self.stream.as_mut()?);
+        // In TLS 1.3 a write can fail before the alert that says why has been read.
+        tls::explain(failure).or_else(|| tls::explain(&receive_records(session, stream, &mut true).err()?))
+    }
+}
+
+/// Returns false at the end of the stream.
+fn receive_records(
+    session: &mut ClientConnection,
+    stream: &mut TcpStream,
+    readable: &mut bool,
+) -> io::Result<bool> {
+    match session.read_tls(stream) {
+        Ok(0) => Ok(false),
+        Ok(_) => session.process_new_packets().map(|_| true).map_err(io::Error::other),
+        Err(error) => retry_later(error, readable).map(|()| true),
+    }
+}
+
+/// Fills `buffer` as far as records have arrived. A failure after some bytes is met again by the next call.
+fn read_decrypted(
+    session: &mut ClientConnection,
+    stream: &mut TcpStream,
+    readable: &mut bool,
+    buffer: &mut [u8],
+) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() && *readable {
+        let step = match session.reader().read(&mut buffer[filled..]) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                receive_records(session, stream, readable).map(|_| 0)
+            }
+            Ok(0) | Err(_) => Err(closed_by_server()),
+            Ok(read) => Ok(read),
+        };
+        match step {
+            Ok(read) => filled += read,
+            Err(error) if filled == 0 => return Err(error),
+            Err(_) => break,
+        }
+    }
+    Ok(filled)
+}
+
+fn closed_by_server() -> io::Error {
+    io::Error::other("closed by the server")
 }
 
 /// A forked child holds a copy of the descriptor, so closing ours would not end the connection.

@@ -63,10 +63,10 @@ impl Frame {
     pub fn refusal(&self, address: &str) -> Error {
         let remark = self.header.remark();
         let (code, meaning) = match self.header.code {
-            response::NO_PERMISSION => (ErrorCode::PermissionDenied, "permission denied"),
+            response::NO_PERMISSION => (ErrorCode::PermissionDenied, denial(remark)),
             // 4.9 reports a refusal by its ACL as an uncaught exception.
             response::SYSTEM_ERROR if remark.contains("AclException") => {
-                (ErrorCode::PermissionDenied, "permission denied")
+                (ErrorCode::PermissionDenied, denial(remark))
             }
             response::SYSTEM_ERROR if remark.contains("not support consumer to filter") => {
                 (ErrorCode::InvalidFilter, "SQL92 filters need enablePropertyFilter=true on the broker")
@@ -88,5 +88,19 @@ impl Frame {
             _ => (ErrorCode::BrokerError, "failed"),
         };
         Error::new(code, format!("{meaning} ({address} answered {}: {remark})", self.header.code))
+    }
+}
+
+/// Each pair has the words of 4.9, then those of 5.x.
+fn denial(remark: &str) -> &'static str {
+    let says = |phrases: [&str; 2]| phrases.iter().any(|phrase| remark.contains(phrase));
+    if says(["Check signature failed", "check signature failed"]) {
+        "permission denied: the secret key is wrong"
+    } else if says(["No acl config for", "is not found"]) {
+        "permission denied: the access key is unknown"
+    } else if says(["No accessKey is configured", "username cannot be null"]) {
+        "permission denied: the broker requires access_key and secret_key"
+    } else {
+        "permission denied"
     }
 }

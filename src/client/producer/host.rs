@@ -30,7 +30,7 @@ pub(super) struct Signals {
 pub(super) struct Call {
     pub signal: Arc<Condvar>,
     pub receipts: Vec<Result<SendReceipt>>,
-    pub queues: Option<Result<Vec<Queue>>>,
+    pub queues: Option<Result<Arc<[Queue]>>>,
 }
 
 pub(super) struct Host {
