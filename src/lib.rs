@@ -1,10 +1,11 @@
 //! A client for Apache RocketMQ with hard flow control and repeat-free rebalancing.
-#![allow(dead_code, unused_imports)]
+#![warn(missing_docs)]
 
 mod allocate;
 mod client;
 mod cluster;
 mod config;
+mod consumer;
 mod error;
 mod flow;
 mod machine;
@@ -17,8 +18,9 @@ mod runtime;
 mod time;
 mod wire;
 
-pub use client::{Admin, Producer, TopicBroker};
+pub use client::{Admin, Batch, Consumer, Message, Producer, TopicBroker};
 pub use config::Config;
+pub use consumer::{Event, EventKind, Outcome, Position, Scope, Token};
 pub use error::{Error, ErrorCode, Result};
 pub use producer::{OutgoingMessage, ProducerStats, SendReceipt, SendResult, SendStatus};
 pub use queue::Queue;

@@ -31,6 +31,7 @@ pub(crate) enum Strategy {
 }
 
 impl Strategy {
+    #[cfg(test)]
     pub const ALL: [Strategy; 9] = [
         Strategy::Auto,
         Strategy::Sticky,
@@ -43,6 +44,7 @@ impl Strategy {
         Strategy::Custom,
     ];
 
+    #[cfg(test)]
     pub fn from_name(name: &str) -> Option<Strategy> {
         Strategy::ALL.into_iter().find(|strategy| strategy.name().eq_ignore_ascii_case(name.trim()))
     }
@@ -119,6 +121,11 @@ pub(crate) struct Plan {
     /// The strategy in effect, which is never `Auto`.
     pub strategy: Strategy,
     pub mistakes: Vec<Mistake>,
+}
+
+/// Whether a client id is that of a member that runs this library.
+pub(crate) fn is_ours(member: &str) -> bool {
+    id::read(member) != Kind::Foreign
 }
 
 /// Works out the share of `me` in one topic's `queues`, given the `members` as a broker lists them.

@@ -87,13 +87,13 @@ impl Config {
         Ok(self)
     }
 
-    /// Sets an option of a handle that is running.
-    pub(crate) fn set_live(&mut self, name: &str, value: &str) -> Result<()> {
+    /// Sets an option of a handle that is running, and returns its name as the table has it.
+    pub(crate) fn set_live(&mut self, name: &str, value: &str) -> Result<&'static str> {
         let (row, _) = find(name)?;
         if !row.traits.contains(&Trait::Live) {
             return Err(invalid(format!("{} cannot change while running", row.name)));
         }
-        self.set(name, value).map(drop)
+        self.set(name, value).map(|_| row.name)
     }
 
     pub(crate) fn was_given(&self, name: &str) -> bool {

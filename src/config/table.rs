@@ -37,9 +37,11 @@ pub(super) enum Trait {
 }
 
 pub(super) struct Row {
+    #[cfg(test)]
     pub section: &'static str,
     pub name: &'static str,
     pub default: &'static str,
+    #[cfg(test)]
     pub help: &'static str,
     pub traits: &'static [Trait],
     pub describe: fn() -> String,
@@ -65,9 +67,11 @@ macro_rules! options {
         pub(super) static ROWS: &[Row] = {
             use Trait::*;
             &[$($(Row {
+                #[cfg(test)]
                 section: $section,
                 name: stringify!($name),
                 default: $default,
+                #[cfg(test)]
                 help: concat!($($help),+),
                 traits: &[$($trait),*],
                 describe: || $kind.describe(),
@@ -266,7 +270,7 @@ options! {
         topic_weight: ByTopic<u32> = "1", PerTopic(Count(1, 1000), "1"), [Live];
         /// Messages delivered a second.
         rate_limit_messages: Option<f64> = "0", Rate, [Live];
-        /// Bytes of bodies delivered a second.
+        /// Bytes of bodies, as stored, delivered a second.
         rate_limit_bytes: Option<f64> = "0", Rate, [Live];
         /// Messages of one topic delivered a second.
         topic_rate_limit_messages: ByTopic<Option<f64>> = "0", PerTopic(Rate, "0"), [Live];

@@ -25,11 +25,6 @@ pub(crate) struct RateLimiter {
 }
 
 impl RateLimiter {
-    /// A limiter that admits everything.
-    pub fn new() -> RateLimiter {
-        RateLimiter::default()
-    }
-
     /// Changes the limit from `now` on. `None` is unlimited, and a `burst` of 0 is automatic.
     pub fn set(&mut self, now: Time, per_second: Option<f64>, burst: u64) {
         let per_second = per_second.filter(|&rate| rate != f64::INFINITY).map(|rate| rate.max(0.0));
@@ -61,7 +56,7 @@ impl RateLimiter {
 
     /// When something may next go: no later than `now` if it may go at once, and never at a rate of zero.
     #[inline]
-    pub fn ready_at(&self, _now: Time) -> Time {
+    pub fn ready_at(&self) -> Time {
         self.ready
     }
 

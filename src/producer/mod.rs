@@ -37,7 +37,7 @@ use topic::Topic;
 
 use crate::cluster::{Cluster, ClusterEvent};
 use crate::config::Options;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::machine::{Address, Input, Machine, Output};
 use crate::names::Namespace;
 use crate::queue::Queue;

@@ -1,3 +1,4 @@
+use crate::error::ErrorCode;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::rig::Rig;

@@ -2,6 +2,7 @@
 
 mod clock;
 mod driver;
+mod offset_file;
 mod process;
 mod readiness;
 mod resolver;
@@ -9,6 +10,7 @@ mod socket;
 mod tls;
 
 pub(crate) use driver::{Driver, Hosted, Shared};
+pub(crate) use offset_file::OffsetFile;
 pub(crate) use process::{Process, local_ip, random_seed, spawn_quiet};
 pub(crate) use readiness::Readiness;
 

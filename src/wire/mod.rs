@@ -12,8 +12,8 @@ mod reader;
 pub(crate) mod record;
 
 pub(crate) use frame::Frame;
-pub(crate) use header::{Fields, Header, HeaderFormat};
-pub(crate) use reader::{FrameReader, Step};
+pub(crate) use header::{Header, HeaderFormat};
+pub(crate) use reader::{FRAME_MAX_BYTES, FrameReader, Step};
 
 use crate::error::{Error, ErrorCode};
 

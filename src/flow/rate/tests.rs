@@ -6,7 +6,7 @@ fn at(milliseconds: u64) -> Time {
 }
 
 fn limited(per_second: f64, burst: u64) -> RateLimiter {
-    let mut limiter = RateLimiter::new();
+    let mut limiter = RateLimiter::default();
     limiter.set(at(0), Some(per_second), burst);
     limiter
 }
@@ -14,7 +14,7 @@ fn limited(per_second: f64, burst: u64) -> RateLimiter {
 /// Takes single messages until told to wait.
 fn drain(limiter: &mut RateLimiter, now: Time) -> u64 {
     let mut taken = 0;
-    while limiter.ready_at(now) <= now {
+    while limiter.ready_at() <= now {
         limiter.take(now, 1);
         taken += 1;
     }
@@ -26,7 +26,7 @@ fn taken_between(limiter: &mut RateLimiter, from: u64, to: u64) -> u64 {
     let (mut now, mut taken) = (at(from), 0);
     while now < at(to) {
         taken += drain(limiter, now);
-        now = limiter.ready_at(now);
+        now = limiter.ready_at();
     }
     taken
 }
@@ -43,7 +43,7 @@ fn the_rate_holds_within_one_percent_over_any_ten_seconds_for_a_late_caller() {
             limiter.set(now, Some(rate), 0);
             *slot += drain(&mut limiter, now);
             let late = if rng.u8(..50) == 0 { rng.u64(10_000..50_000) } else { rng.u64(..5_000) };
-            now = limiter.ready_at(now) + Duration::from_micros(late);
+            now = limiter.ready_at() + Duration::from_micros(late);
         }
         let mut window: u64 = per_ms[..10_000].iter().sum();
         for (leaving, entering) in per_ms.iter().zip(&per_ms[10_000..]) {
@@ -55,17 +55,17 @@ fn the_rate_holds_within_one_percent_over_any_ten_seconds_for_a_late_caller() {
 
 #[test]
 fn no_limit_admits_everything_and_zero_admits_nothing() {
-    let mut limiter = RateLimiter::new();
+    let mut limiter = RateLimiter::default();
     limiter.take(at(0), u64::MAX);
-    assert!(limiter.ready_at(at(0)) <= at(0) && limiter.rate(at(0)).is_none());
+    assert!(limiter.ready_at() <= at(0) && limiter.rate(at(0)).is_none());
     for nothing in [0.0, -1.0, f64::NAN] {
         limiter.set(at(0), Some(nothing), 10);
-        assert_eq!((limiter.ready_at(at(5000)), limiter.rate(at(0))), (Time::NEVER, Some(0.0)));
+        assert_eq!((limiter.ready_at(), limiter.rate(at(0))), (Time::NEVER, Some(0.0)));
     }
     limiter.set(at(5000), Some(10.0), 10);
     assert_eq!(drain(&mut limiter, at(5000)), 1, "nothing was saved up meanwhile");
     limiter.set(at(5000), None, 0);
-    assert!(limiter.ready_at(at(5000)) <= at(5000));
+    assert!(limiter.ready_at() <= at(5000));
 }
 
 #[test]
@@ -80,12 +80,12 @@ fn idleness_saves_up_one_burst() {
 #[test]
 fn a_large_message_passes_and_is_paid_for_afterwards() {
     let mut limiter = limited(1000.0, 0);
-    assert!(limiter.ready_at(at(0)) <= at(0));
+    assert!(limiter.ready_at() <= at(0));
     limiter.take(at(0), 4000);
-    assert_eq!(limiter.ready_at(at(0)), at(4000));
+    assert_eq!(limiter.ready_at(), at(4000));
     let mut slowest = limited(f64::MIN_POSITIVE, 0);
     slowest.take(at(0), u64::MAX);
-    assert_eq!(slowest.ready_at(at(0)), Time::NEVER);
+    assert_eq!(slowest.ready_at(), Time::NEVER);
 }
 
 #[test]
@@ -93,10 +93,10 @@ fn a_change_takes_effect_at_once() {
     let mut limiter = limited(1.0, 0);
     limiter.take(at(0), 500);
     limiter.set(at(0), Some(50_000.0), 0);
-    assert_eq!(limiter.ready_at(at(0)), at(10));
+    assert_eq!(limiter.ready_at(), at(10));
     limiter.set(at(0), Some(0.0), 0);
     limiter.set(at(0), Some(100.0), 0);
-    assert_eq!(limiter.ready_at(at(0)), at(10), "lowering the rate does not lengthen the wait");
+    assert_eq!(limiter.ready_at(), at(10), "lowering the rate does not lengthen the wait");
     assert_eq!(taken_between(&mut limiter, 0, 1005), 100);
 
     let mut rested = limited(50_000.0, 0);
@@ -128,5 +128,5 @@ fn a_warm_up_climbs_evenly_from_a_tenth() {
     let mut indebted = limited(1000.0, 0);
     indebted.warm_up(at(0), ms(1000));
     indebted.take(at(0), 1550);
-    assert_eq!((indebted.ready_at(at(0)) - at(0)).as_micros(), 2_000_000);
+    assert_eq!((indebted.ready_at() - at(0)).as_micros(), 2_000_000);
 }

@@ -1,0 +1,122 @@
+//! The threads of a consumer, other than the one for I/O: callbacks, and the writer of broadcast offsets.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Weak};
+
+use super::host::{Awaited, Host};
+use super::message::Batch;
+use super::receive::{Receiver, next_event};
+use crate::consumer::{Event, Outcome};
+use crate::error::{Error, ErrorCode, Result};
+use crate::runtime::{OffsetFile, Shared, io_error, spawn_quiet};
+use crate::time::{Time, ms};
+
+pub(super) type Handler = dyn Fn(&mut Batch) -> Outcome + Send + Sync;
+
+/// The callback's threads. They start as they are needed, up to `concurrency`.
+pub(super) struct Pool {
+    pub shared: Weak<Shared<Host>>,
+    /// The threads own it, so that it is dropped by the last of them and not under the lock.
+    pub handler: Weak<Handler>,
+    pub workers: u32,
+    pub retry_at: Time,
+}
+
+impl Host {
+    /// `work` returns when the consumer has closed or failed.
+    pub(super) fn spawn(
+        &mut self,
+        name: &str,
+        shared: Arc<Shared<Host>>,
+        work: impl FnOnce(&Shared<Host>) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let thread = spawn_quiet(name, move || {
+            // A panic here is ours, or in dropping the user's callback. The lock reports the first kind.
+            let _ = catch_unwind(AssertUnwindSafe(|| work(&shared)));
+            if let Ok(mut host) = shared.lock() {
+                host.running_threads -= 1;
+                host.wake_all(Awaited::Ending);
+            }
+        });
+        self.threads.push(thread.map_err(|cause| io_error("start a thread", cause))?);
+        self.running_threads += 1;
+        Ok(())
+    }
+
+    /// Returns whether a worker was started.
+    #[inline]
+    pub(super) fn add_worker(&mut self, now: Time) -> bool {
+        let Some(pool) = &mut self.pool else { return false };
+        if pool.workers >= self.core.concurrency() || now < pool.retry_at || self.is_stopped {
+            return false;
+        }
+        // Workers end only once the consumer has stopped, so neither can be the last reference.
+        let Some((shared, handler)) = pool.shared.upgrade().zip(pool.handler.upgrade()) else { return false };
+        let started = self.spawn("ullage-worker", shared, move |shared| handle_batches(shared, &*handler));
+        let pool = self.pool.as_mut().expect("it was there above");
+        match &started {
+            Ok(()) => pool.workers += 1,
+            Err(error) => {
+                pool.retry_at = now + ms(10_000);
+                self.core.events.error(error.clone(), None);
+            }
+        }
+        started.is_ok()
+    }
+
+    pub(super) fn is_own_thread(&self) -> bool {
+        let current = std::thread::current().id();
+        self.threads.iter().any(|thread| thread.thread().id() == current)
+    }
+}
+
+/// Settling one batch and taking the next share one turn at the lock, and nothing is allocated for either.
+pub(super) fn handle_batches(shared: &Shared<Host>, handler: &Handler) -> Result<()> {
+    let budget = shared.lock()?.core.budget.clone();
+    let (mut receiver, mut outcomes) = (Receiver::new(shared, &budget), Vec::new());
+    let mut host = shared.lock()?;
+    host.is_waking = false;
+    let mut now = shared.now();
+    loop {
+        receiver.receive(host, now, Time::NEVER)?;
+        let batch = &mut receiver.batch;
+        let result = catch_unwind(AssertUnwindSafe(|| handler(batch))).ok();
+        outcomes.extend(batch.outcomes(result.unwrap_or(Outcome::Retry)));
+        batch.messages.clear();
+        host = shared.lock()?;
+        now = shared.now();
+        if result.is_none() {
+            let error =
+                Error::new(ErrorCode::InvalidState, "the callback panicked; its messages are retried");
+            host.core.events.error(error, None);
+        }
+        for (token, outcome) in outcomes.drain(..) {
+            host.core.settle(token, outcome, now);
+        }
+    }
+}
+
+pub(super) fn handle_events(shared: &Shared<Host>, mut handler: impl FnMut(&mut Event)) -> Result<()> {
+    while let Some(mut event) = next_event(shared, Time::NEVER)? {
+        let _ = catch_unwind(AssertUnwindSafe(|| handler(&mut event)));
+        // An allocation that the callback left open is asked for again, and reported, at its deadline.
+        let _ = shared.call(|core, _| core.answer(&event))?;
+    }
+    Ok(())
+}
+
+pub(super) fn save_offsets(shared: &Shared<Host>, file: OffsetFile) -> Result<()> {
+    let mut host = shared.lock()?;
+    loop {
+        host = match host.core.poll_save() {
+            Some(save) => {
+                drop(host);
+                let result = file.save(&save.table);
+                shared.call(|core, now| core.handle_saved(save, result, now))?;
+                shared.lock()?
+            }
+            None if host.is_stopped => return Ok(()),
+            None => shared.wait_for(Awaited::UnsavedOffsets, host, Time::NEVER)?,
+        };
+    }
+}

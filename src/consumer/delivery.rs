@@ -1,0 +1,74 @@
+//! A message on its way from a reply to the application.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::flow::budget::Charge;
+use crate::names::Namespace;
+use crate::queue::Queue;
+use crate::wire::record::Record;
+
+/// Names one delivery of one message. It is never zero, and is void once it has been used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Token(pub u64);
+
+/// How a message ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It was handled.
+    Ack,
+    /// Deliver it again: after Java's growing delays, or after `retry_pause_ms` where it is retried in
+    /// place. After `max_retries` it goes to the dead-letter topic.
+    Retry,
+    /// The same with a chosen delay. A broker rounds it up to one of its levels, of which 2 h is the longest.
+    RetryAfter(Duration),
+    /// Send it to the dead-letter topic.
+    DeadLetter,
+    /// It was not looked at. Deliver it again, here or on the queue's next owner, as the same attempt.
+    Release,
+}
+
+/// What the messages of one queue share.
+pub(crate) struct Source {
+    /// Without the namespace.
+    pub queue: Queue,
+    pub is_retry: bool,
+    pub namespace: Namespace,
+    /// The size of the last inflated body, as a guess at the next.
+    pub inflated_hint: AtomicUsize,
+}
+
+/// The body of a pull reply, which counts against the budget until the last view of it is gone.
+pub(crate) struct Chunk {
+    pub bytes: Bytes,
+    pub source: Arc<Source>,
+    pub _charge: Charge,
+}
+
+/// One record of a chunk.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub chunk: Arc<Chunk>,
+    pub start: u32,
+}
+
+impl Stored {
+    #[inline]
+    pub fn record(&self) -> Record<'_> {
+        Record::parse(&self.chunk.bytes[self.start as usize..]).expect("it was parsed when it arrived")
+    }
+}
+
+pub(crate) struct Delivery {
+    pub token: Token,
+    pub stored: Stored,
+    /// Retries in place, which the record knows nothing of.
+    pub retries: u32,
+    /// Room for the inflated body, if an earlier try found none.
+    pub room: Option<Box<Charge>>,
+}

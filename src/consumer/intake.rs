@@ -1,0 +1,235 @@
+//! Takes pull replies into a queue's window.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Core;
+use super::delivery::{Chunk, Stored};
+use super::offsets::is_offset;
+use super::owned::Retry;
+use super::pipeline::{Fetched, Pull};
+use super::pull::{PullReply, PullTag};
+use super::topic::Usage;
+use super::window::{OVERHEAD_BYTES, Slot, State};
+use crate::config::{Options, Ordering};
+use crate::error::{Error, ErrorCode, Result};
+use crate::flow::budget::Charge;
+use crate::time::{Time, ms};
+use crate::wire::codes::response;
+use crate::wire::filter::Filter;
+use crate::wire::record::Record;
+use crate::wire::{Frame, properties};
+
+const SLAVE_AVOIDED: Duration = ms(10_000);
+/// The pause after a reply that neither brought anything nor was held.
+const FRUITLESS_PAUSE: Duration = ms(100);
+/// A record that holds a whole batch, as 5.x stores them on topics of the type BatchCQ.
+const INNER_BATCH: i32 = 0xC0;
+
+impl Core {
+    pub(super) fn handle_pull_reply(
+        &mut self,
+        tag: PullTag,
+        address: &str,
+        result: Result<Frame>,
+        now: Time,
+    ) {
+        if let Some(session) = self.membership.sessions.get_mut(address).filter(|_| !tag.is_held) {
+            session.fetching = session.fetching.saturating_sub(1);
+        }
+        let Some(owned) = self.touched(tag.key) else { return };
+        let (index, pull) = (tag.key.index, owned.pipeline.remove(tag.id));
+        let is_from_home = owned.home.as_ref().is_some_and(|home| *home.address == *address);
+        let outcome = match (result.and_then(|frame| Ok((PullReply::parse(&frame, address)?, frame))), pull) {
+            // The broker tells a reset to one pull only, whichever comes first.
+            (Ok((reply, _)), _) if reply.is_reset => return self.obey_reset(tag.key, reply.next, now),
+            (_, None) => return,
+            (Ok((reply, frame)), Some(pull)) if is_from_home || frame.header.code == response::SUCCESS => {
+                self.take_reply(index, pull, tag, reply, frame, now)
+            }
+            (Ok(_), Some(_)) => return owned.pulling.master_until = now + SLAVE_AVOIDED,
+            (Err(error), Some(_)) => Err(error),
+        };
+        let owned = &mut self.queues[index];
+        match outcome {
+            Ok(()) => (owned.pulling.retry, owned.trouble) = (Retry::default(), None),
+            Err(error) => {
+                owned.pipeline.abandon();
+                match is_from_home {
+                    true => owned.pulling.retry.failed(now),
+                    false => owned.pulling.master_until = now + SLAVE_AVOIDED,
+                }
+                self.report_failure(index, error, "pulling", now);
+            }
+        }
+    }
+
+    fn take_reply(
+        &mut self,
+        index: usize,
+        pull: Pull,
+        tag: PullTag,
+        reply: PullReply,
+        frame: Frame,
+        now: Time,
+    ) -> Result<()> {
+        let owned = &mut self.queues[index];
+        let (pipeline, pulling) = (&mut owned.pipeline, &mut owned.pulling);
+        let is_at_position = pull.is_head && pull.offset == pipeline.next;
+        // Replies come in any order, and only the head's may show that the queue has shrunk.
+        pipeline.max_offset =
+            Some(if is_at_position { reply.max } else { reply.max.max(pipeline.max_offset.unwrap_or(0)) });
+        pulling.suggested = frame.header.fields.parse("suggestWhichBrokerId").unwrap_or(0);
+        pulling.not_before = now + self.config.options.pull_interval_ms;
+        match frame.header.code {
+            response::SUCCESS if reply.next <= pull.offset => {
+                return Err(Error::new(
+                    ErrorCode::Protocol,
+                    "a reply with messages does not advance the offset",
+                ));
+            }
+            response::SUCCESS => match tag.admitted {
+                Some(charge) => self.take_messages(index, &pull, reply, frame, charge),
+                None if is_at_position => {
+                    let first_size = frame.body.first_chunk().map_or(0, |size| u32::from_be_bytes(*size));
+                    pulling.exact_bytes = Some((first_size as usize).min(crate::wire::FRAME_MAX_BYTES));
+                }
+                None => pipeline.stride = None,
+            },
+            _ if !is_at_position => pipeline.stride = None,
+            response::PULL_OFFSET_MOVED => self.correct_offset(index, reply, now),
+            // All that the broker looked at was filtered out.
+            _ if reply.next > pipeline.next => pipeline.next = reply.next,
+            // An empty queue says 0 whatever was asked.
+            _ if reply.max < pipeline.next => self.correct_offset(index, reply, now),
+            response::PULL_NOT_FOUND if !pipeline.has_backlog() && !tag.is_held => {}
+            response::PULL_NOT_FOUND if tag.is_held && now >= tag.sent + FRUITLESS_PAUSE => {}
+            _ => pulling.not_before = pulling.not_before.max(now + FRUITLESS_PAUSE),
+        }
+        while let Some(fetched) = self.queues[index].pipeline.poll_due() {
+            self.fill_window(index, fetched, now)?;
+        }
+        Ok(())
+    }
+
+    fn take_messages(
+        &mut self,
+        index: usize,
+        pull: &Pull,
+        reply: PullReply,
+        frame: Frame,
+        mut charge: Charge,
+    ) {
+        let owned = &mut self.queues[index];
+        let topic = &mut self.topics[owned.topic];
+        let (covered, batch) = (
+            u32::try_from(reply.next - pull.offset).unwrap_or(u32::MAX),
+            self.config.options.pull_batch_size,
+        );
+        if topic.filter == Filter::All
+            && reply.next < reply.max
+            && (covered < pull.asked || pull.asked == batch)
+        {
+            owned.pipeline.stride = Some(covered.min(batch));
+        }
+        owned.pulling.exact_bytes = None;
+        let mut overhead = self.budget.nothing();
+        let overhead_bytes = charge.bytes().saturating_sub(frame.body.len());
+        overhead.take_from(&mut charge, overhead_bytes);
+        let chunk = Arc::new(Chunk { bytes: frame.body, source: owned.source.clone(), _charge: charge });
+        owned.pipeline.arrived(Fetched { offset: pull.offset, next: reply.next, chunk, overhead });
+    }
+
+    /// Moves a reply's records in, as far as the limits go. The rest is pulled again.
+    fn fill_window(&mut self, index: usize, mut fetched: Fetched, now: Time) -> Result<()> {
+        self.account(index);
+        let (owned, options) = (&mut self.queues[index], &self.config.options);
+        let topic = &mut self.topics[owned.topic];
+        let own = Usage::new(options.queue_max_messages, options.queue_max_bytes);
+        let own = own - Usage::new(owned.window.unfinished, owned.window.unfinished_bytes);
+        let common = topic.room.limit - (topic.room.usage - owned.pipeline.expected());
+        let mut room = Usage::new(own.messages.min(common.messages), own.bytes.min(common.bytes));
+        if owned.window.unfinished == 0 {
+            (owned.first_since, owned.delivered_at) = (now, now);
+        }
+        let (bytes, mut start, mut records) = (&fetched.chunk.bytes, 0, 0);
+        while start < bytes.len() {
+            let record = checked_record(&bytes[start..], fetched.next)?;
+            let (offset, size) = (record.head.queue_offset, record.head.size);
+            let is_new = offset >= owned.pipeline.next;
+            if is_new && topic.filter.accepts(|| properties::get(record.properties, properties::TAGS)) {
+                if room.messages == 0 || room.bytes == 0 || fetched.overhead.bytes() < OVERHEAD_BYTES {
+                    fetched.next = offset;
+                    break;
+                }
+                room = room - Usage::new(1, size);
+                let slot = Slot {
+                    offset,
+                    stored: Some(Stored { chunk: fetched.chunk.clone(), start: start as u32 }),
+                    key: ordering_key(record.properties, options),
+                    size: size as u32,
+                    body_len: record.body.len() as u32,
+                    inflated_len: 0,
+                    retries: 0,
+                    state: State::Waiting,
+                };
+                owned.window.push(slot, &mut fetched.overhead);
+            }
+            owned.pipeline.next = owned.pipeline.next.max(offset + 1);
+            (start, records) = (start + size, records + 1);
+        }
+        owned.pipeline.next = owned.pipeline.next.max(fetched.next);
+        if let Some(mean) = start.checked_div(records) {
+            (owned.pulling.message_bytes, topic.room.message_bytes) = (Some(mean + 1), Some(mean + 1));
+        }
+        Ok(())
+    }
+
+    fn correct_offset(&mut self, index: usize, reply: PullReply, now: Time) {
+        let owned = &mut self.queues[index];
+        let (old, queue) = (owned.pipeline.next, &owned.source.queue);
+        if old < reply.min {
+            let what = format_args!(
+                "offsets {old} to {} have expired on the broker; going on from {}",
+                reply.min - 1,
+                reply.min
+            );
+            self.events.about(queue, ErrorCode::OffsetOutOfRange, what);
+            owned.pipeline.next = reply.min;
+        } else if old > reply.max && owned.home.as_ref().is_some_and(|home| home.is_master) {
+            let what = format_args!("offset {old} is past the queue's end; going on from {}", reply.max);
+            self.events.about(queue, ErrorCode::OffsetOutOfRange, what);
+            self.seek_offset(index, reply.max, now);
+        } else {
+            // A slave that lags.
+            owned.pulling.not_before = now + FRUITLESS_PAUSE * 10;
+        }
+    }
+}
+
+fn checked_record(bytes: &[u8], reply_end: i64) -> Result<Record<'_>> {
+    let fails = |why| Err(Error::new(ErrorCode::Protocol, why));
+    match Record::parse(bytes) {
+        Some(record) if record.head.sys_flag & INNER_BATCH == INNER_BATCH => {
+            fails("topics of the type BatchCQ are not supported")
+        }
+        Some(record) if is_offset(record.head.queue_offset) && record.head.queue_offset < reply_end => {
+            Ok(record)
+        }
+        _ => fails("the reply holds a malformed record"),
+    }
+}
+
+/// Messages without a key share one, and so do keys whose hashes collide: that costs speed, never order.
+fn ordering_key(stored: &[u8], options: &Options) -> u64 {
+    if options.ordering != Ordering::Key {
+        return 0;
+    }
+    let key = match options.ordering_key_property.as_str() {
+        "" => properties::get(stored, properties::SHARDING_KEY)
+            .or_else(|| properties::get(stored, properties::KEYS)),
+        name => properties::get(stored, name),
+    };
+    rustc_hash::FxBuildHasher.hash_one(key)
+}

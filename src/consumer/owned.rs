@@ -1,0 +1,112 @@
+//! One queue, from the moment that the member wants it until it has let it go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::delivery::Source;
+use super::fence::Fence;
+use super::membership::Home;
+use super::offsets::Commit;
+use super::pipeline::Pipeline;
+use super::pull::Pulling;
+use super::search::Search;
+use super::topic::Usage;
+use super::window::Window;
+use crate::error::Error;
+use crate::queue::Queue;
+use crate::time::{Time, back_off, ms};
+
+/// Names one assignment of a queue. What carries an older epoch changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct QueueKey {
+    pub index: usize,
+    pub epoch: u64,
+}
+
+/// The steps of taking a queue and of giving it up, in their order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Phase {
+    /// Waiting for the broker and the lock. A queue that lost either comes back here.
+    Locking,
+    ReadingOffset,
+    /// No offset is stored, and the group's first start is not known yet.
+    AwaitingOrigin,
+    Searching,
+    /// It is draining too, if it has a deadline to leave by.
+    Flowing,
+    /// Waiting for the answer to the revoked event with this token.
+    Revoking(u64),
+    Committing,
+    Unlocking,
+}
+
+pub(super) struct Owned {
+    /// As brokers know it.
+    pub queue: Queue,
+    pub source: Arc<Source>,
+    pub topic: usize,
+    pub epoch: u64,
+    pub phase: Phase,
+    /// Whether the application has been told that the queue is assigned.
+    pub announced: bool,
+    /// The end of the drain, once the queue is to be given up.
+    pub leave_by: Option<Time>,
+    pub home: Option<Home>,
+    pub fence: Fence,
+    /// The offset read or probe that is in flight, by its number.
+    pub asking: Option<u64>,
+    pub retry: Retry,
+    /// The last failure, until a pull succeeds.
+    pub trouble: Option<Error>,
+    pub search: Option<Search>,
+    /// Whether the pipeline's position is known.
+    pub positioned: bool,
+    pub commit: Commit,
+    pub pipeline: Pipeline,
+    pub pulling: Pulling,
+    pub window: Window,
+    /// This queue's part of its topic's usage.
+    pub accounted: Usage,
+    pub is_active: bool,
+    pub paused: bool,
+    /// Nothing is delivered from this time on.
+    pub deliver_until: Time,
+    /// How long a handler takes; it rises at once and falls slowly.
+    pub handler_time: Option<Duration>,
+    pub delivered_at: Time,
+    /// Since when the first unfinished message has been the first.
+    pub first_since: Time,
+    pub in_turn: bool,
+    pub dirty: bool,
+    pub due: Time,
+}
+
+impl Owned {
+    /// The next offset that the group has to read.
+    pub fn commit_point(&self) -> i64 {
+        self.window.first_unfinished().unwrap_or(self.pipeline.next)
+    }
+
+    /// Drops what was fetched and never offered. It will be pulled again.
+    pub fn shed(&mut self) {
+        if let Some(offset) = self.window.shed() {
+            self.pipeline.next = offset;
+            self.pulling.exact_bytes = None;
+        }
+        self.pipeline.abandon();
+    }
+}
+
+/// When to repeat a request that failed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Retry {
+    pub at: Time,
+    pub failures: u32,
+}
+
+impl Retry {
+    pub fn failed(&mut self, now: Time) {
+        self.failures = self.failures.saturating_add(1);
+        self.at = now + back_off(self.failures, ms(50), ms(1000));
+    }
+}

@@ -1,0 +1,391 @@
+//! The messages held for one queue: which may run next, and how far the queue may be committed.
+//!
+//! Each message gets a sequence number as it arrives. Unlike offsets, these have no gaps.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, VecDeque};
+
+use rustc_hash::FxHashMap;
+
+use super::delivery::Stored;
+use crate::config::Ordering;
+use crate::flow::budget::Charge;
+use crate::time::{Time, Timer};
+
+/// What the budget is charged for a held message beside its bytes: its slot with spare capacity, its place
+/// in a lane, and its token.
+pub(super) const OVERHEAD_BYTES: usize = 192;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum State {
+    Waiting,
+    /// Delivered, under this index into the flights.
+    Out(u32),
+    /// To be retried in place.
+    Pausing,
+    /// Being sent back to the broker at this delay level.
+    Returning(i8),
+    /// Its token was voided, and the window is about to be dropped.
+    Abandoned,
+    Done,
+}
+
+pub(super) struct Slot {
+    pub offset: i64,
+    /// None once done, so that the reply can be freed.
+    pub stored: Option<Stored>,
+    pub key: u64,
+    pub size: u32,
+    pub body_len: u32,
+    /// Known only if inflating found no room.
+    pub inflated_len: u32,
+    pub retries: u32,
+    pub state: State,
+}
+
+/// Why a window has nothing to deliver.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Block {
+    Empty,
+    /// An earlier message of an ordered queue is unfinished.
+    Order,
+    HotKey,
+    Span,
+    /// The span is used up by finished messages whose commit is not confirmed.
+    Commit,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub span: u32,
+    /// How many messages may wait behind one key while later ones pass them.
+    pub run_ahead: usize,
+    pub draining: bool,
+    /// The batch being filled, which may take several messages of an ordered queue.
+    pub batch: u64,
+}
+
+pub(super) struct Window {
+    ordering: Ordering,
+    slots: VecDeque<Slot>,
+    overhead: Charge,
+    /// The first slot's number. That slot is never done.
+    pub base: u64,
+    /// All before this is behind the offset that is known to be stored.
+    pub committed: u64,
+    /// All before this has been delivered or put in a lane.
+    cursor: u64,
+    /// Nothing from here on is out or done.
+    delivered_end: u64,
+    /// Messages before the cursor that may run now.
+    again: BTreeSet<u64>,
+    later: BTreeSet<(Time, u64)>,
+    /// For each key with a message under way, those that wait behind it.
+    lanes: FxHashMap<u64, VecDeque<u64>>,
+    last_batch: u64,
+    pub out: u32,
+    pausing: u32,
+    returning: u32,
+    pub unfinished: u32,
+    pub unfinished_bytes: usize,
+}
+
+impl Window {
+    pub fn new(ordering: Ordering, overhead: Charge, base: u64) -> Window {
+        Window {
+            ordering,
+            slots: VecDeque::new(),
+            overhead,
+            base,
+            committed: base,
+            cursor: base,
+            delivered_end: base,
+            again: BTreeSet::new(),
+            later: BTreeSet::new(),
+            lanes: FxHashMap::default(),
+            last_batch: 0,
+            out: 0,
+            pausing: 0,
+            returning: 0,
+            unfinished: 0,
+            unfinished_bytes: 0,
+        }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.base + self.slots.len() as u64
+    }
+
+    pub fn first_unfinished(&self) -> Option<i64> {
+        self.slots.front().map(|slot| slot.offset)
+    }
+
+    pub fn get(&self, number: u64) -> Option<&Slot> {
+        self.slots.get(number.checked_sub(self.base)? as usize)
+    }
+
+    pub fn slot(&mut self, number: u64) -> &mut Slot {
+        &mut self.slots[(number - self.base) as usize]
+    }
+
+    pub fn flights(&self) -> impl Iterator<Item = u32> {
+        self.slots
+            .iter()
+            .filter_map(|slot| if let State::Out(flight) = slot.state { Some(flight) } else { None })
+    }
+
+    /// Messages that have never been offered.
+    pub fn fresh(&self) -> u32 {
+        (self.end() - self.cursor) as u32
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        self.fresh() > 0 || !self.again.is_empty()
+    }
+
+    /// Whether messages lie in lanes, behind others of their key.
+    pub fn is_waiting_for_keys(&self) -> bool {
+        self.lanes.values().any(|lane| !lane.is_empty())
+    }
+
+    /// From the first unfinished offset to the last that was delivered.
+    pub fn span(&self) -> i64 {
+        let last = self.delivered_end.checked_sub(1).and_then(|last| self.get(last));
+        last.zip(self.slots.front()).map_or(0, |(last, first)| last.offset - first.offset + 1)
+    }
+
+    /// Finished messages that a commit could not cover, since an earlier one is unfinished.
+    pub fn done_early(&self) -> u32 {
+        self.slots.len() as u32 - self.unfinished
+    }
+
+    /// Messages with the application or on their way back to the broker.
+    pub fn unsettled(&self) -> u32 {
+        self.out + self.returning
+    }
+
+    /// Whether a commit now would repeat nothing.
+    pub fn is_drained(&self) -> bool {
+        self.unsettled() == 0 && self.done_early() == 0
+    }
+
+    /// Whether so much is finished that the commit should not wait for its timer.
+    pub fn wants_commit(&self, span: u32) -> bool {
+        let finished = self.base - self.committed;
+        finished > 0 && (finished >= u64::from(span / 4) || self.cursor - self.committed >= u64::from(span))
+    }
+
+    pub fn push(&mut self, slot: Slot, paid: &mut Charge) {
+        self.overhead.take_from(paid, OVERHEAD_BYTES);
+        self.unfinished += 1;
+        self.unfinished_bytes += slot.size as usize;
+        self.slots.push_back(slot);
+    }
+
+    /// The message to deliver next. It may move messages into lanes on the way.
+    pub fn peek(&mut self, bounds: Bounds) -> Result<u64, Block> {
+        let is_busy = self.unsettled() + self.pausing > 0;
+        if self.ordering == Ordering::Queue && is_busy && self.last_batch != bounds.batch {
+            return Err(if self.has_waiting() { Block::Order } else { Block::Empty });
+        }
+        if bounds.draining {
+            self.trim_delivered_end();
+            return self
+                .again
+                .first()
+                .copied()
+                .filter(|number| *number < self.delivered_end)
+                .ok_or(Block::Empty);
+        }
+        if let Some(number) = self.again.first() {
+            return Ok(*number);
+        }
+        loop {
+            let slot = self.slots.get((self.cursor - self.base) as usize).ok_or(Block::Empty)?;
+            if slot.offset - self.slots[0].offset >= i64::from(bounds.span) {
+                return Err(Block::Span);
+            }
+            if self.cursor - self.committed >= u64::from(bounds.span) {
+                return Err(Block::Commit);
+            }
+            match self.lanes.get_mut(&slot.key) {
+                None => return Ok(self.cursor),
+                Some(lane) if lane.len() >= bounds.run_ahead => return Err(Block::HotKey),
+                Some(lane) => lane.push_back(self.cursor),
+            }
+            self.cursor += 1;
+        }
+    }
+
+    /// Marks the message that `peek` named as delivered.
+    pub fn take(&mut self, number: u64, flight: u32, batch: u64) -> &Slot {
+        if number == self.cursor {
+            self.cursor += 1;
+            if self.ordering == Ordering::Key {
+                let key = self.slot(number).key;
+                self.lanes.insert(key, VecDeque::new());
+            }
+        } else {
+            self.again.remove(&number);
+        }
+        self.delivered_end = self.delivered_end.max(number + 1);
+        self.last_batch = batch;
+        self.set_state(number, State::Out(flight))
+    }
+
+    /// Returns the message's stored size.
+    pub fn finish(&mut self, number: u64) -> usize {
+        let slot = self.set_state(number, State::Done);
+        slot.stored = None;
+        let (key, size) = (slot.key, slot.size as usize);
+        self.unfinished -= 1;
+        self.unfinished_bytes -= size;
+        if self.ordering == Ordering::Key
+            && let Entry::Occupied(mut lane) = self.lanes.entry(key)
+        {
+            match lane.get_mut().pop_front() {
+                Some(next) => drop(self.again.insert(next)),
+                None => drop(lane.remove()),
+            }
+        }
+        while self.slots.front().is_some_and(|slot| slot.state == State::Done) {
+            self.slots.pop_front();
+            self.base += 1;
+        }
+        if self.slots.is_empty() || self.overhead.bytes() >= (self.slots.len() + 32) * OVERHEAD_BYTES {
+            self.release_overhead();
+        }
+        size
+    }
+
+    pub fn put_back(&mut self, number: u64) {
+        self.set_state(number, State::Waiting);
+        self.again.insert(number);
+    }
+
+    /// Makes the message pausing or returning, and has `poll_due` name it at `due`.
+    pub fn defer(&mut self, number: u64, state: State, due: Time) {
+        self.set_state(number, state);
+        self.later.insert((due, number));
+    }
+
+    pub fn poll_due(&mut self, timer: &mut Timer) -> Option<u64> {
+        self.later.first().filter(|first| timer.due(first.0))?;
+        self.later.pop_first().map(|first| first.1)
+    }
+
+    /// Drops the fresh messages, and returns the offset to pull again from.
+    pub fn shed(&mut self) -> Option<i64> {
+        let from = (self.cursor - self.base) as usize;
+        let offset = self.slots.get(from)?.offset;
+        for slot in self.slots.drain(from..) {
+            self.unfinished -= 1;
+            self.unfinished_bytes -= slot.size as usize;
+        }
+        self.release_overhead();
+        Some(offset)
+    }
+
+    fn release_overhead(&mut self) {
+        self.overhead.shrink_to(self.slots.len() * OVERHEAD_BYTES);
+        if self.slots.capacity() > 3 * self.slots.len() + 32 {
+            self.slots.shrink_to(2 * self.slots.len());
+        }
+    }
+
+    /// A failed or released message with nothing delivered after it can be left to the next owner.
+    fn trim_delivered_end(&mut self) {
+        let is_idle = |slot: &Slot| matches!(slot.state, State::Waiting | State::Pausing);
+        while self.delivered_end > self.base && self.get(self.delivered_end - 1).is_some_and(is_idle) {
+            self.delivered_end -= 1;
+        }
+    }
+
+    pub fn set_state(&mut self, number: u64, state: State) -> &mut Slot {
+        let slot = &mut self.slots[(number - self.base) as usize];
+        for (counted, change) in [(slot.state, -1), (state, 1)] {
+            let count = match counted {
+                State::Out(_) | State::Abandoned => &mut self.out,
+                State::Pausing => &mut self.pausing,
+                State::Returning(_) => &mut self.returning,
+                State::Waiting | State::Done => continue,
+            };
+            *count = count.wrapping_add_signed(change);
+        }
+        slot.state = state;
+        slot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::budget::Budget;
+
+    const BOUNDS: Bounds = Bounds { span: 100, run_ahead: 2, draining: false, batch: u64::MAX };
+
+    fn window(ordering: Ordering, keys: &[u64]) -> Window {
+        let budget = Budget::new(1 << 20);
+        let mut window = Window::new(ordering, budget.nothing(), 0);
+        for (at, &key) in keys.iter().enumerate() {
+            let (offset, state) = (10 + at as i64, State::Waiting);
+            let slot =
+                Slot { offset, stored: None, key, size: 1, body_len: 1, inflated_len: 0, retries: 0, state };
+            window.push(slot, &mut budget.nothing());
+        }
+        window
+    }
+
+    fn take_all(window: &mut Window, bounds: Bounds) -> (Vec<u64>, Block) {
+        let mut taken = Vec::new();
+        loop {
+            match window.peek(bounds) {
+                Ok(number) => taken.push(number),
+                Err(block) => return (taken, block),
+            }
+            window.take(taken[taken.len() - 1], 0, 0);
+        }
+    }
+
+    #[test]
+    fn the_commit_point_is_the_lowest_unfinished_offset() {
+        let mut window = window(Ordering::None, &[0; 5]);
+        take_all(&mut window, BOUNDS);
+        for (finished, expected) in [(1, Some(10)), (4, Some(10)), (2, Some(10)), (0, Some(13)), (3, None)] {
+            window.finish(finished);
+            assert_eq!(window.first_unfinished(), expected);
+        }
+    }
+
+    #[test]
+    fn finished_messages_use_up_the_span_until_their_commit_is_confirmed() {
+        let (mut window, bounds) = (window(Ordering::None, &[0; 5]), Bounds { span: 2, ..BOUNDS });
+        assert_eq!(take_all(&mut window, bounds), (vec![0, 1], Block::Span));
+        window.finish(0);
+        assert_eq!(window.peek(bounds), Err(Block::Commit));
+        window.committed = window.base;
+        assert_eq!(take_all(&mut window, bounds), (vec![2], Block::Span));
+    }
+
+    #[test]
+    fn other_keys_pass_a_hot_one_only_so_far() {
+        let mut window = window(Ordering::Key, &[7, 7, 8, 7, 9, 7, 6]);
+        assert_eq!(take_all(&mut window, BOUNDS), (vec![0, 2, 4], Block::HotKey));
+        window.finish(0);
+        assert_eq!(take_all(&mut window, BOUNDS), (vec![1, 6], Block::Empty));
+    }
+
+    #[test]
+    fn a_drain_delivers_only_what_lies_below_delivered_work() {
+        let mut window = window(Ordering::Key, &[7, 7, 8, 7]);
+        take_all(&mut window, BOUNDS);
+        let draining = Bounds { draining: true, ..BOUNDS };
+        window.finish(0);
+        window.finish(2);
+        assert_eq!(take_all(&mut window, draining).0, [1]);
+        window.finish(1);
+        assert!(take_all(&mut window, draining).0.is_empty());
+        assert!(window.is_drained());
+        assert_eq!(window.first_unfinished(), Some(13));
+    }
+}

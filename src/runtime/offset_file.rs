@@ -1,0 +1,162 @@
+//! The file that keeps a broadcast member's offsets. `docs/rebalancing.md` gives its format.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::io_error;
+use crate::config::Options;
+use crate::consumer::{OffsetTable, is_offset};
+use crate::error::{Error, ErrorCode, Result};
+use crate::queue::Queue;
+use crate::wire::bodies::offset_table;
+
+const VERSION: u32 = 1;
+/// About half a million queues.
+const FILE_MAX_BYTES: u64 = 64 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    version: u32,
+    group: String,
+    offsets: Vec<Row>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    topic: String,
+    broker: String,
+    queue: i32,
+    offset: i64,
+}
+
+pub(crate) struct OffsetFile {
+    path: PathBuf,
+    group: String,
+    /// The file itself is replaced at each write, so the lock is on another beside it.
+    lock: File,
+}
+
+impl OffsetFile {
+    /// Locks the file, reads it, and writes it back, so that a file that cannot be kept is refused at the start.
+    pub fn open(options: &Options) -> Result<(OffsetFile, OffsetTable)> {
+        let path = path_of(options)?;
+        let failed = |cause| io_error(format_args!("open the offset file {}", path.display()), cause);
+        fs::create_dir_all(folder_of(&path)).map_err(failed)?;
+        // Two links to one file must meet at one lock.
+        let path = fs::canonicalize(&path).unwrap_or(path.clone());
+        let lock = File::create(with_suffix(&path, ".lock")).map_err(failed)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::Error(cause) => failed(cause),
+            TryLockError::WouldBlock => failed(io::Error::other(
+                "another consumer is using it; give each its own offset_file or instance_name",
+            )),
+        })?;
+        let file = OffsetFile { path, group: options.group.clone(), lock };
+        let table = match file.path.try_exists().map_err(failed)? {
+            true => load(&file.path, |text| file.parse(text))?,
+            false if options.offset_import_file.is_empty() => OffsetTable::new(),
+            false => load(Path::new(&options.offset_import_file), |text| {
+                offset_table(text).map_err(io::Error::other)
+            })?,
+        };
+        file.save(&table)?;
+        Ok((file, table))
+    }
+
+    fn parse(&self, text: &[u8]) -> io::Result<Vec<(Queue, i64)>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let Versioned { version } = serde_json::from_slice(text)?;
+        if version != VERSION {
+            return Err(io::Error::other(format!(
+                "it has format {version}, and this release reads {VERSION}"
+            )));
+        }
+        let Contents { group, offsets, .. } = serde_json::from_slice(text)?;
+        if group != self.group {
+            return Err(io::Error::other(format!("it belongs to the group {group:?}")));
+        }
+        Ok(offsets
+            .into_iter()
+            .map(|row| (Queue::new(row.topic, row.broker, row.queue), row.offset))
+            .collect())
+    }
+
+    /// Whenever this stops, the file is whole: either the old one or the new.
+    pub fn save(&self, table: &OffsetTable) -> Result<()> {
+        let row = |(queue, &offset): (&Queue, &i64)| Row {
+            topic: queue.topic.clone(),
+            broker: queue.broker.clone(),
+            queue: queue.id,
+            offset,
+        };
+        let contents = Contents {
+            version: VERSION,
+            group: self.group.clone(),
+            offsets: table.iter().map(row).collect(),
+        };
+        let write = || {
+            let draft_path = with_suffix(&self.path, ".new");
+            let mut draft = File::create(&draft_path)?;
+            draft.write_all(&serde_json::to_vec_pretty(&contents)?)?;
+            draft.sync_all()?;
+            fs::rename(&draft_path, &self.path)?;
+            File::open(folder_of(&self.path))?.sync_all()
+        };
+        write()
+            .map_err(|cause| io_error(format_args!("write the offset file {}", self.path.display()), cause))
+    }
+}
+
+/// A forked child holds a copy of the descriptor, so closing ours would not free the lock.
+impl Drop for OffsetFile {
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
+
+fn load(path: &Path, parse: impl FnOnce(&[u8]) -> io::Result<Vec<(Queue, i64)>>) -> Result<OffsetTable> {
+    let read = || {
+        let mut text = String::new();
+        if File::open(path)?.take(FILE_MAX_BYTES + 1).read_to_string(&mut text)? as u64 > FILE_MAX_BYTES {
+            return Err(io::Error::other(format!("it is larger than {FILE_MAX_BYTES} bytes")));
+        }
+        let rows = parse(text.trim_start_matches('\u{feff}').as_bytes())?;
+        match rows.iter().find(|row| !is_offset(row.1)) {
+            Some((queue, offset)) => {
+                Err(io::Error::other(format!("{offset}, for {queue}, is not an offset")))
+            }
+            None => Ok(rows.into_iter().collect()),
+        }
+    };
+    read().map_err(|cause| io_error(format_args!("read the offsets in {}", path.display()), cause))
+}
+
+fn path_of(options: &Options) -> Result<PathBuf> {
+    if !options.offset_file.is_empty() {
+        return Ok(PathBuf::from(&options.offset_file));
+    }
+    let home = std::env::home_dir().ok_or_else(|| {
+        Error::new(
+            ErrorCode::InvalidOption,
+            "model=broadcast needs offset_file, since there is no home directory",
+        )
+    })?;
+    let at = if options.instance_name.is_empty() { "" } else { "@" };
+    Ok(home.join(".ullage").join(format!("{}{at}{}.offsets", options.group, options.instance_name)))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
