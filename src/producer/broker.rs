@@ -126,7 +126,7 @@ impl Broker {
     }
 
     pub fn heard(&mut self, version: i32, now: Time) {
-        (self.version, self.progressed) = (Some(version), now);
+        (self.version, self.progressed, self.probe_error) = (Some(version), now, None);
     }
 
     /// A send made at `sent` was stored.

@@ -81,6 +81,12 @@ impl Sender {
             broker.wants_version = true;
             return Ok(None);
         }
+        // A frozen broker's messages would fill the buffer that the other brokers' need.
+        if let Some(error) =
+            broker.probe_error.as_ref().filter(|_| id.queue.is_some() && !broker.has_room(options))
+        {
+            return Err(error.clone());
+        }
         // Waiting for room, instead of passing the broker over, keeps the queues even.
         if !broker.has_room(options) {
             timer.due(broker.stalls_at(options));

@@ -159,6 +159,19 @@ fn keys_of_a_missing_master_fail_and_no_key_moves() {
 }
 
 #[test]
+fn keys_of_a_frozen_master_do_not_pile_up_in_the_buffer() {
+    let mut rig = Rig::new(2, "");
+    rig.cluster.freeze("broker-a", rig.now).unwrap();
+    for key in 0..2000 {
+        rig.send(plain().sharding_key(&key.to_string()));
+        rig.run(ms(10));
+    }
+    assert!(rig.sender.unfinished() < 20, "{}", rig.sender.unfinished());
+    assert!(rig.results.values().all(|result| result.as_ref().err().is_none_or(Error::is_retriable)));
+    assert!(rig.cluster.message_count("T") > 900);
+}
+
+#[test]
 fn a_master_made_read_only_is_left_out_as_java_leaves_it() {
     let mut rig = Rig::new(2, "");
     rig.call(plain()).unwrap();

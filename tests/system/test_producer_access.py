@@ -1,7 +1,12 @@
 """The producer and the admin on a broker that enforces ACL, TLS and client certificates."""
 
+import json
+import socket
+import ssl
+import struct
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -160,3 +165,30 @@ def test_a_timed_message_comes_at_its_time_or_is_refused(cluster, sender, wait_u
     )
     # The broker's timer may run up to a second early.
     assert time.time() - send["start_us"] / 1e6 >= 1.9
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_a_reply_of_many_tls_records_arrives_whole_though_the_server_then_closes(
+    processes, tmp_path, version
+):
+    tls = make_certificates(tmp_path)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tls.server_certificate, tls.server_key)
+    context.maximum_version = version
+    names = [f"broker-{n:05}" for n in range(10_000)]
+    route = {
+        "brokerDatas": [{"brokerName": name} for name in names],
+        "queueDatas": [{"brokerName": name} for name in names],
+    }
+    header, body = b'{"code":0,"opaque":1,"flag":1}', json.dumps(route).encode()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(30)
+        server = SimpleNamespace(name_servers=f"127.0.0.1:{listener.getsockname()[1]}")
+        options = {"tls": True, "tls_ca_file": tls.ca, "request_timeout_ms": "30s"}
+        admin = start_sender(processes, server, TOPIC, "route", **options)
+        with context.wrap_socket(listener.accept()[0], server_side=True) as connection:
+            connection.recv(4096)
+            lengths = struct.pack(">II", 4 + len(header) + len(body), len(header))
+            connection.sendall(lengths + header + body)
+    admin.finish()
+    assert [broker["name"] for broker in admin.events("broker")] == names

@@ -5,13 +5,15 @@ from functools import partial
 
 import pytest
 
-from harness.admin import Queue, Request
+from harness.admin import TOPIC_NOT_FOUND, Queue
 from harness.certificates import make_certificates
 from harness.cluster import Cluster
 from harness.faults import FAULTS, configure, harm, heal
 from harness.sender import start_sender
 
 MASTERS = ("broker-a", "broker-b")
+# Made early, since a slave learns of a new topic only every 10 s.
+OUTAGE_TOPIC = "outage"
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +25,7 @@ def cluster(rocketmq, tmp_path_factory):
         "masters-with-slaves",
         java_properties={"tls.server.mode": "permissive"},
     ) as started:
+        started.admin.create_topic(OUTAGE_TOPIC, 4)
         yield started
 
 
@@ -82,8 +85,11 @@ def test_sending_faster_than_brokers_accept_stays_within_the_buffer(cluster, sen
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_no_send_fails_while_a_master_is_out_and_it_gets_its_share_back(
-    cluster, sender, topic, fault
+    cluster, processes, wait_until, fault
 ):
+    topic, copy = OUTAGE_TOPIC, Queue("broker-a-slave", 0)
+    wait_until(lambda: cluster.admin.try_pull(topic, copy, 0).code != TOPIC_NOT_FOUND, "the slave")
+    sender = partial(start_sender, processes, cluster, topic)
     senders = [sender("sync", rate=100, threads=4), sender("async", rate=100)]
     for ours in senders:
         wait_for_even_shares(ours)
@@ -114,12 +120,6 @@ def test_no_send_fails_while_a_master_is_out_and_it_gets_its_share_back(
 def assert_the_slave_has_what_its_master_confirmed(cluster, topic, senders):
     sends = [send for ours in senders for send in ours.events("send")]
     confirmed = {s["id"] for s in sends if s["result"] == "Ok" and s["broker"] == "broker-a"}
-    # A slave copies records at once, but learns of a new topic only every 10 s.
-    sizes = {"readQueueNums": 4, "writeQueueNums": 4, "perm": 6}
-    fixed = {"defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG", "order": "false"}
-    cluster.admin.call(
-        "broker-a-slave", Request.UPDATE_TOPIC, {"topic": topic, **sizes, **fixed}
-    ).checked()
     queues = [Queue("broker-a-slave", id) for id in range(4)]
     copies = {r.properties["UNIQ_KEY"] for q in queues for r in cluster.admin.pull(topic, q)}
     assert confirmed
