@@ -5,14 +5,13 @@ from functools import partial
 
 import pytest
 
-from harness.admin import TOPIC_NOT_FOUND, Queue
+from harness.admin import TOPIC_NOT_FOUND, Queue, Request
 from harness.certificates import make_certificates
 from harness.cluster import Cluster
 from harness.faults import FAULTS, configure, harm, heal
 from harness.sender import start_sender
 
 MASTERS = ("broker-a", "broker-b")
-# Made early, since a slave learns of a new topic only every 10 s.
 OUTAGE_TOPIC = "outage"
 
 
@@ -25,7 +24,12 @@ def cluster(rocketmq, tmp_path_factory):
         "masters-with-slaves",
         java_properties={"tls.server.mode": "permissive"},
     ) as started:
+        # A 4.9 slave learns of a topic within 10 s. A 5.x slave takes a minute, but can be told.
         started.admin.create_topic(OUTAGE_TOPIC, 4)
+        if not started.state.is_4:
+            fields = {"topic": OUTAGE_TOPIC, "readQueueNums": 4, "writeQueueNums": 4, "perm": 6}
+            fields |= {"defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG", "order": "false"}
+            started.admin.call("broker-a-slave", Request.UPDATE_TOPIC, fields).checked()
         yield started
 
 
