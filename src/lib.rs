@@ -15,6 +15,9 @@ mod names;
 mod producer;
 mod queue;
 mod runtime;
+#[cfg(all(test, feature = "mock"))]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;
 mod time;
 mod wire;
 

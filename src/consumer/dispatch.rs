@@ -284,8 +284,8 @@ impl Core {
             match block {
                 Block::Span => self.report_throttling(index, Limit::Span, now),
                 Block::HotKey => self.report_throttling(index, Limit::HotKey, now),
-                Block::Commit => self.touch(index),
-                Block::Empty | Block::Order => {}
+                Block::Commit if self.queues[index].commit.is_at_rest() => self.touch(index),
+                Block::Commit | Block::Empty | Block::Order => {}
             }
             None
         })?;

@@ -30,6 +30,13 @@ pub(super) struct Commit {
     pub guessed_origin: Option<i64>,
 }
 
+impl Commit {
+    /// Whether no write is in flight or waiting to be repeated.
+    pub fn is_at_rest(&self) -> bool {
+        self.in_flight.is_none() && self.retry.failures == 0
+    }
+}
+
 pub(super) fn query_request(group: &str, queue: &Queue) -> Frame {
     about(request::QUERY_CONSUMER_OFFSET, group, queue).text("setZeroIfNotFound", "false")
 }
@@ -282,7 +289,7 @@ impl Core {
             return false;
         }
         if !owned.positioned || commit.guessed_origin.is_some() || commit.confirmed == Some(offset) {
-            (owned.window.committed, commit.due) = (owned.window.base, None);
+            (owned.window.committed, commit.due, commit.retry) = (owned.window.base, None, Retry::default());
             return true;
         }
         let due = *commit.due.get_or_insert(timer.now + options.commit_interval_ms);

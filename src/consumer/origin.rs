@@ -134,6 +134,8 @@ impl Core {
                 (mark.state, origin.began_ms) = (State::Stored, origin.began_ms.min(time))
             }
             Ok(_) => mark.state = if request.to_master { State::Missing } else { State::MissingOnSlave },
+            // Leaving closes the connection under the request.
+            Err(_) if !self.presence.is_member() => {}
             Err(error) => {
                 mark.retry.failed(now);
                 let what = format!("finding when the group began on {}", request.topic);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::events::REPEAT_AFTER;
 use super::membership::Session;
 use super::offsets::{about, offset_field};
 use super::owned::{QueueKey, Retry};
@@ -134,8 +135,10 @@ impl Core {
             Some((owned.window.unfinished.saturating_sub(step), owned.window.base + u64::from(step)));
         owned.pulling.limit =
             Some((limit, before.filter(|old| old.0 == limit).map_or(timer.now, |old| old.1)));
-        if owned.pipeline.in_flight.is_empty() {
+        // The span is news only once all that lies within it has been offered.
+        if owned.pipeline.in_flight.is_empty() && !(limit == Limit::Span && owned.window.has_waiting()) {
             self.report_throttling(index, limit, timer.now);
+            timer.wake_at(timer.now + REPEAT_AFTER);
         }
     }
 

@@ -158,7 +158,7 @@ impl Core {
         }
         let commit = &owned.commit;
         let commits = has_moved
-            && commit.in_flight.is_none()
+            && commit.is_at_rest()
             && (commit.due.is_none() || window.wants_commit(self.config.options.queue_max_span));
         let pulls =
             owned.pulling.resume_at.is_some_and(|at| window.unfinished <= at.0 || window.base >= at.1);

@@ -249,9 +249,25 @@ impl Cluster {
         properties: &[(&str, &str)],
         now: Time,
     ) -> Result<i64> {
+        self.append_flagged(queue, body, properties, 0, now)
+    }
+
+    /// The same with a `sysFlag`, which says how the body is compressed.
+    pub fn append_flagged(
+        &mut self,
+        queue: &Queue,
+        body: &[u8],
+        properties: &[(&str, &str)],
+        sys_flag: i32,
+        now: Time,
+    ) -> Result<i64> {
         let broker = self.broker_of(queue)?;
-        let mut message =
-            Message { born_ms: now.unix_ms(), body: Bytes::copy_from_slice(body), ..Message::default() };
+        let mut message = Message {
+            sys_flag,
+            born_ms: now.unix_ms(),
+            body: Bytes::copy_from_slice(body),
+            ..Message::default()
+        };
         properties.iter().for_each(|(name, value)| message.push(name.as_bytes(), value.as_bytes()));
         Ok(self.store(broker, &queue.topic, queue.id, message, now).offset)
     }

@@ -1,0 +1,115 @@
+//! The judge. It knows only what was sent, what handlers saw, and which faults there were.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::consumer::Outcome;
+use crate::queue::Queue;
+use crate::time::{Time, ms};
+
+/// How long a member may take to notice a fault, during which it and another can read the same queue.
+const UNNOTICED: Duration = ms(20_000);
+
+pub struct Sent {
+    pub queue: Queue,
+    pub offset: i64,
+    pub body_len: usize,
+    /// The message before it that it must not overtake.
+    follows: Option<usize>,
+    deliveries: Vec<(Time, usize)>,
+    /// Handlers that have it, by member.
+    running: Vec<usize>,
+    /// A handler has acknowledged it or given it up for dead.
+    pub is_ended: bool,
+    pub is_acknowledged: bool,
+}
+
+/// Something that may repeat messages. What is left out applies to all.
+#[derive(Debug)]
+pub struct Excuse {
+    pub at: Time,
+    pub member: Option<usize>,
+    pub broker: Option<String>,
+    pub queue: Option<Queue>,
+    /// Whether it goes on for longer than it takes to notice, as an unfenced take does.
+    pub lasts: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub sent: Vec<Sent>,
+    last_of_lane: BTreeMap<(Queue, u8), usize>,
+    pub excuses: Vec<Excuse>,
+    pub fault: Option<String>,
+}
+
+impl Ledger {
+    pub fn fail(&mut self, fault: String) {
+        self.fault.get_or_insert(fault);
+    }
+
+    /// Messages of one queue and `lane` must keep their order.
+    pub fn send(&mut self, queue: Queue, offset: i64, body_len: usize, lane: Option<u8>) {
+        let follows = lane.and_then(|lane| self.last_of_lane.insert((queue.clone(), lane), self.sent.len()));
+        let (deliveries, running) = Default::default();
+        self.sent.push(Sent {
+            queue,
+            offset,
+            body_len,
+            follows,
+            deliveries,
+            running,
+            is_ended: false,
+            is_acknowledged: false,
+        });
+    }
+
+    /// `batch` holds the messages that came before it in the same batch.
+    pub fn deliver(&mut self, id: usize, member: usize, batch: &[usize], now: Time) {
+        self.sent[id].deliveries.push((now, member));
+        let sent = &self.sent[id];
+        let name = format_args!("{} at {}", sent.queue, sent.offset);
+        let mut fault = None;
+        if (sent.is_ended || !sent.running.is_empty()) && !self.is_excused(id) {
+            fault = Some(format!("{name} was repeated for no reason: {:?}", sent.deliveries));
+        }
+        if let Some(earlier) = sent.follows.filter(|earlier| !batch.contains(earlier)) {
+            let is_overlapped = !self.sent[earlier].running.is_empty() && !self.is_excused(earlier);
+            if !self.sent[earlier].is_ended || is_overlapped {
+                fault = Some(format!("{name} overtook offset {}", self.sent[earlier].offset));
+            }
+        }
+        self.sent[id].running.push(member);
+        fault.into_iter().for_each(|fault| self.fail(fault));
+    }
+
+    pub fn end(&mut self, id: usize, member: usize, outcome: Outcome) {
+        let sent = &mut self.sent[id];
+        if let Some(at) = sent.running.iter().position(|running| *running == member) {
+            sent.running.remove(at);
+        }
+        sent.is_acknowledged |= outcome == Outcome::Ack;
+        sent.is_ended |= matches!(outcome, Outcome::Ack | Outcome::DeadLetter);
+    }
+
+    pub fn check_commit(&mut self, queue: &Queue, offset: i64) {
+        let is_skipped =
+            |sent: &&Sent| sent.offset < offset && sent.deliveries.is_empty() && sent.queue == *queue;
+        if let Some(skipped) = self.sent.iter().find(is_skipped) {
+            self.fail(format!("{queue} was committed past {}, which no handler has seen", skipped.offset));
+        }
+    }
+
+    fn is_excused(&self, id: usize) -> bool {
+        let sent = &self.sent[id];
+        self.excuses.iter().any(|excuse| {
+            let is_its_queue = |queue: &Queue| *queue == sent.queue || queue.topic.starts_with('%');
+            (excuse.lasts || excuse.at + UNNOTICED >= sent.deliveries[0].0)
+                && excuse
+                    .member
+                    .is_none_or(|member| sent.deliveries.iter().any(|delivery| delivery.1 == member))
+                && excuse.broker.as_ref().is_none_or(|broker| *broker == sent.queue.broker)
+                && excuse.queue.as_ref().is_none_or(is_its_queue)
+        })
+    }
+}

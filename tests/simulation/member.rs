@@ -1,0 +1,258 @@
+//! A consumer and its application. It is woken only when the real host would wake it, so that a missed
+//! wake-up shows as a stall.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use super::ledger::Excuse;
+use super::plan::{SMALLEST_BUDGET, Weather};
+use super::world::{GROUP, Happening, World};
+use crate::config::Config;
+use crate::consumer::{Core, Delivery, EventKind, Identity, Inflated, Outcome, Unpacked, unpack};
+use crate::error::ErrorCode;
+use crate::flow::budget::{Budget, Wake};
+use crate::machine::{ConnectionId, Input, Machine};
+use crate::time::{Time, ms};
+use crate::wire::filter::Filter;
+
+pub struct Member {
+    /// None once it has closed or crashed.
+    pub core: Option<Core>,
+    pub is_leaving: bool,
+    pub deadline: Time,
+    pub closed_ids: Vec<ConnectionId>,
+    pub is_woken: Arc<AtomicBool>,
+    _wake: Arc<Wake>,
+    pub budget: Arc<Budget>,
+    last_used: usize,
+}
+
+/// A message in a handler.
+pub struct Held {
+    id: usize,
+    delivery: Delivery,
+    _inflated: Option<Box<Inflated>>,
+}
+
+impl World {
+    pub fn start_member(&mut self) {
+        let mut config = Config::new();
+        config.set("name_servers", &self.cluster.name_servers()).unwrap();
+        config.set("group", GROUP).unwrap().set("from", "first").unwrap();
+        for (name, value) in &self.plan.options {
+            config.set(name, value).unwrap();
+        }
+        let shared =
+            self.members.first().filter(|_| self.plan.shares_budget).map(|first| first.budget.clone());
+        let budget = shared.unwrap_or_else(|| Budget::new(config.options.memory_budget_bytes));
+        let is_woken = Arc::new(AtomicBool::new(true));
+        let flag = is_woken.clone();
+        let wake: Arc<Wake> = Arc::new(move || flag.store(true, SeqCst));
+        budget.add_user(&wake);
+        let identity =
+            Identity { ip: [127, 0, 0, 1].into(), instance: "1".into(), random: self.plan.random.fork() };
+        let mut core = Core::new(config, identity, budget.clone(), None, self.now);
+        self.plan.topics.iter().for_each(|topic| core.subscribe(topic, Filter::All, self.now).unwrap());
+        self.trace(format_args!("{} starts as {}", self.members.len(), core.client_id));
+        let (core, deadline, closed_ids) = (Some(core), self.now, Vec::new());
+        self.members.push(Member {
+            core,
+            is_leaving: false,
+            deadline,
+            closed_ids,
+            is_woken,
+            _wake: wake,
+            budget,
+            last_used: 0,
+        });
+    }
+
+    pub fn feed(&mut self, member: usize, input: Input<'_>) {
+        if let Some(core) = &mut self.members[member].core {
+            core.handle_input(input, self.now);
+            self.members[member].deadline = self.now;
+            self.check_budget();
+        }
+    }
+
+    /// A call from the application's side.
+    pub fn call<T>(&mut self, member: usize, call: impl FnOnce(&mut Core, Time) -> T) -> Option<T> {
+        let result = call(self.members[member].core.as_mut()?, self.now);
+        self.serve_application(member);
+        Some(result)
+    }
+
+    pub fn advance_member(&mut self, member: usize) {
+        let Member { core: Some(core), deadline, is_woken, .. } = &mut self.members[member] else { return };
+        is_woken.store(false, SeqCst);
+        *deadline = core.advance(self.now);
+        let (outputs, is_finished) =
+            (std::iter::from_fn(|| core.poll_output()).collect::<Vec<_>>(), core.is_finished());
+        outputs.into_iter().for_each(|output| self.carry_out(member, output));
+        self.serve_application(member);
+        if is_finished {
+            self.stop_member(member);
+        }
+    }
+
+    pub fn stop_member(&mut self, member: usize) {
+        self.members[member].core = None;
+        let links: Vec<_> =
+            self.wires.iter().filter(|(_, wire)| wire.member == member).map(|(link, _)| *link).collect();
+        links.into_iter().for_each(|link| self.hang_up(link));
+    }
+
+    fn serve_application(&mut self, member: usize) {
+        self.check_budget();
+        self.read_events(member);
+        let mut deliveries = Vec::new();
+        while let Some(core) = &mut self.members[member].core
+            && core.may_deliver(self.now)
+            && core.take(&mut deliveries, self.now)
+        {
+            let batch = self.unpack_all(member, std::mem::take(&mut deliveries));
+            self.check_budget();
+            self.handle(member, batch);
+        }
+        self.read_events(member);
+        let Member { core: Some(core), deadline, .. } = &mut self.members[member] else { return };
+        if std::mem::take(&mut core.wants_advance) {
+            *deadline = self.now;
+        }
+    }
+
+    fn read_events(&mut self, member: usize) {
+        while let Some(event) = self.members[member].core.as_mut().and_then(|core| core.events.pop()) {
+            self.trace(format_args!("{member} {:?}: {}", event.kind(), event.text()));
+            if event.needs_answer() {
+                let delay = ms(self.plan.random.u64(..30));
+                self.schedule(delay, Happening::Answer(member, event));
+                continue;
+            }
+            let code = event.error().map(|error| error.code());
+            if matches!(code, Some(ErrorCode::Unfenced | ErrorCode::DrainTimeout | ErrorCode::ConsumeTimeout))
+            {
+                let (queue, lasts) = (event.queues().first().cloned(), code == Some(ErrorCode::Unfenced));
+                self.ledger.excuses.push(Excuse {
+                    at: self.now,
+                    member: Some(member),
+                    broker: None,
+                    queue,
+                    lasts,
+                });
+            }
+            // A pause or a tight limit may keep a drain from ending.
+            let is_expected = code == Some(ErrorCode::GroupMisconfigured)
+                || (self.plan.changes_limits
+                    && matches!(code, Some(ErrorCode::DrainTimeout | ErrorCode::Unfenced)));
+            if self.plan.weather == Weather::Calm
+                && matches!(event.kind(), EventKind::Error | EventKind::Lost)
+                && !is_expected
+            {
+                self.ledger.fail(format!("with no fault, member {member} reported: {}", event.text()));
+            }
+        }
+    }
+
+    fn unpack_all(&mut self, member: usize, deliveries: Vec<Delivery>) -> Vec<Held> {
+        let Member { core: Some(core), budget, .. } = &mut self.members[member] else { unreachable!() };
+        let (mut batch, mut deliveries) = (Vec::new(), deliveries.into_iter());
+        while let Some(mut delivery) = deliveries.next() {
+            match unpack(&mut delivery, budget, usize::MAX) {
+                Unpacked::Ready(inflated) => {
+                    let body =
+                        inflated.as_ref().map_or(delivery.stored.record().body, |inflated| inflated.body());
+                    let id = usize::from_le_bytes(*body.first_chunk().unwrap());
+                    assert_eq!(body.len(), self.ledger.sent[id].body_len);
+                    batch.push(Held { id, delivery, _inflated: inflated });
+                }
+                Unpacked::NeedsRoom(bytes) => {
+                    core.take_back(delivery.token, bytes, self.now);
+                    deliveries.by_ref().for_each(|later| core.take_back(later.token, 0, self.now));
+                }
+                Unpacked::Unreadable(why) => panic!("a message {why}"),
+            }
+        }
+        batch
+    }
+
+    fn handle(&mut self, member: usize, batch: Vec<Held>) {
+        let ids: Vec<usize> = batch.iter().map(|held| held.id).collect();
+        for (at, id) in ids.iter().enumerate() {
+            let queue = batch[at].delivery.stored.chunk.source.queue.clone();
+            self.trace(format_args!(
+                "{member} gets {queue} at {}",
+                batch[at].delivery.stored.record().head.queue_offset
+            ));
+            self.ledger.deliver(
+                *id,
+                member,
+                if self.plan.ordering == "queue" { &ids[..at] } else { &[] },
+                self.now,
+            );
+            if self.plan.ordering != "none" {
+                self.check_lock(member, &queue);
+            }
+        }
+        let random = &mut self.plan.random;
+        let hangs = self.has_faults && self.plan.weather == Weather::Stormy && random.u16(..300) == 0;
+        let longest = if hangs { 30_000 } else { self.plan.slowest_handler_ms };
+        // Without ordering, the messages of a batch end one by one, in any order.
+        let parts = if self.plan.ordering == "queue" {
+            vec![batch]
+        } else {
+            batch.into_iter().map(|held| vec![held]).collect()
+        };
+        for part in parts {
+            let took = ms(self.plan.random.u64(..=longest));
+            self.schedule(took, Happening::Handled(member, part));
+        }
+    }
+
+    pub fn finish(&mut self, member: usize, batch: Vec<Held>) {
+        let outcome = match self.plan.random.u8(..100) {
+            _ if self.members[member].core.is_none() => Outcome::Release,
+            0..3 => Outcome::Retry,
+            3 => Outcome::RetryAfter(ms(10)),
+            4 => Outcome::Release,
+            5 => Outcome::DeadLetter,
+            _ => Outcome::Ack,
+        };
+        let tokens: Vec<_> = batch.iter().map(|held| held.delivery.token).collect();
+        for held in batch {
+            self.trace(format_args!(
+                "{member} {outcome:?} {} at {}",
+                self.ledger.sent[held.id].queue, self.ledger.sent[held.id].offset
+            ));
+            self.ledger.end(held.id, member, outcome);
+        }
+        self.call(member, |core, now| {
+            tokens.into_iter().for_each(|token| _ = core.settle(token, outcome, now))
+        });
+    }
+
+    fn check_lock(&mut self, member: usize, queue: &crate::queue::Queue) {
+        let holders = self.cluster.lock_holders(&queue.broker, GROUP, self.now).unwrap();
+        let holder = holders.iter().find(|held| held.0 == *queue).map(|held| &held.1);
+        let lost_its_locks =
+            self.restarts.iter().any(|(node, at)| *node == queue.broker && self.now < *at + ms(30_000));
+        if holder != self.members[member].core.as_ref().map(|core| &core.client_id) && !lost_its_locks {
+            self.ledger.fail(format!(
+                "member {member} delivered from {queue} without its lock, which {holder:?} holds"
+            ));
+        }
+    }
+
+    /// Use may stand above the limit after that was lowered, but only one large message may raise it there.
+    fn check_budget(&mut self) {
+        let largest = self.plan.largest_body;
+        let allowance = if largest <= SMALLEST_BUDGET / 10 { 0 } else { largest * 9 / 8 + 1024 };
+        for member in &mut self.members {
+            let (used, limit) = (member.budget.used(), member.budget.limit());
+            let before = std::mem::replace(&mut member.last_used, used);
+            if used > before && used > limit.max(before) + allowance {
+                self.ledger.fail(format!("memory rose from {before} to {used}, past the budget of {limit}"));
+            }
+        }
+    }
+}

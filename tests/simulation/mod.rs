@@ -1,0 +1,74 @@
+//! Whole consumer groups against the mock's logic, on a virtual clock and with no socket.
+//!
+//! One seed decides the cluster, the options, the traffic and the faults. `ULLAGE_SEEDS=100000` runs more of
+//! them, and `ULLAGE_SEED=n` replays one with a trace. This is a module of the library, as it drives the
+//! state machines that the public API hides.
+
+mod ledger;
+mod member;
+mod network;
+mod plan;
+mod world;
+
+use network::Plant;
+use plan::{Plan, Weather};
+use world::World;
+
+fn number_from(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
+}
+
+/// Runs the seeds on every core, and fails with the first few that broke a promise.
+fn explore(plan: fn(u64) -> Plan) {
+    if let Some(seed) = number_from("ULLAGE_SEED") {
+        return World::new(plan(seed), Plant::None, true).run().unwrap();
+    }
+    let first = number_from("ULLAGE_FIRST_SEED").unwrap_or_else(|| fastrand::u64(..1 << 40));
+    let seeds = first..first + number_from("ULLAGE_SEEDS").unwrap_or(200);
+    println!("seeds {seeds:?}");
+    let run = |seed| {
+        let verdict = std::panic::catch_unwind(|| World::new(plan(seed), Plant::None, false).run());
+        let fault = verdict.unwrap_or(Err("panicked".into())).err()?;
+        Some(format!("ULLAGE_SEED={seed}: {fault}"))
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let failures: Vec<String> = std::thread::scope(|scope| {
+        let part = |core| seeds.clone().skip(core).step_by(cores);
+        let threads: Vec<_> = (0..cores)
+            .map(part)
+            .map(|seeds| scope.spawn(move || seeds.filter_map(run).take(8).collect::<Vec<_>>()))
+            .collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}
+
+#[test]
+fn graceful_changes_repeat_nothing() {
+    explore(|seed| Plan::of_group(seed, Weather::Calm));
+}
+
+#[test]
+fn faults_lose_nothing_and_explain_each_repeat() {
+    explore(|seed| Plan::of_group(seed, if seed % 4 == 0 { Weather::Forgetful } else { Weather::Stormy }));
+}
+
+#[test]
+fn random_limits_are_kept_and_never_deadlock() {
+    explore(Plan::of_flow);
+}
+
+/// The checks must be able to fail.
+#[test]
+fn planted_faults_are_caught() {
+    let expected = [
+        (Plant::UnlockBeforeCommit, "repeated"),
+        (Plant::CommitTooFar, "committed past"),
+        (Plant::IgnoreLocks, "without its lock"),
+    ];
+    for (plant, complaint) in expected {
+        let run = |seed| World::new(Plan::of_group(seed, Weather::Calm), plant, false).run();
+        let is_caught = (0..100).any(|seed| run(seed).is_err_and(|fault| fault.contains(complaint)));
+        assert!(is_caught, "{plant:?} went unnoticed");
+    }
+}

@@ -1,0 +1,185 @@
+//! Byte streams between members and the cluster, with the reordering that brokers' thread pools cause.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::plan::Weather;
+use super::world::{GROUP, Happening, World};
+use crate::machine::{ConnectionId, Input, Output};
+use crate::mock::logic::{self, Link};
+use crate::queue::Queue;
+use crate::time::{Time, ms};
+use crate::wire::bodies::{LockReply, LockRequest};
+use crate::wire::codes::{request, response};
+use crate::wire::{Frame, FrameReader, HeaderFormat, Step};
+
+/// A fault that the network acts out for the members, as if their code had it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Plant {
+    None,
+    UnlockBeforeCommit,
+    CommitTooFar,
+    IgnoreLocks,
+}
+
+pub struct Wire {
+    pub member: usize,
+    pub id: ConnectionId,
+    pub node: String,
+    reader: FrameReader,
+    /// When the last thing in each direction arrives.
+    up_until: Time,
+    down_until: Time,
+    /// Half-open: neither side hears of the other any more.
+    pub is_dead: bool,
+}
+
+impl World {
+    fn latency(&mut self) -> Duration {
+        let longest = if self.plan.random.u8(..100) == 0 { 300_000 } else { 3000 };
+        Duration::from_micros(self.plan.random.u64(50..longest))
+    }
+
+    pub fn carry_out(&mut self, member: usize, output: Output) {
+        match output {
+            Output::Connect(id, address) => {
+                let latency = self.latency();
+                self.schedule(latency, Happening::Connect(member, id, address));
+            }
+            Output::Write(id, bytes) => {
+                let Some(link) = self.link_of(member, id) else { return };
+                let mut unread = &bytes[..];
+                loop {
+                    match self.wires.get_mut(&link).unwrap().reader.read(&mut unread).unwrap() {
+                        Step::NeedMore => return,
+                        Step::Header { .. } => {}
+                        Step::Frame(frame) => self.send_up(link, frame),
+                    }
+                }
+            }
+            Output::Close(id) => {
+                self.members[member].closed_ids.push(id);
+                self.link_of(member, id).into_iter().for_each(|link| self.hang_up(link));
+            }
+        }
+    }
+
+    fn link_of(&self, member: usize, id: ConnectionId) -> Option<Link> {
+        self.wires.iter().find(|(_, wire)| (wire.member, wire.id) == (member, id)).map(|(link, _)| *link)
+    }
+
+    pub fn connect(&mut self, member: usize, id: ConnectionId, address: &str) {
+        if self.members[member].core.is_none() || self.members[member].closed_ids.contains(&id) {
+            return;
+        }
+        let node = self.cluster.node_at(address).unwrap();
+        let Some(link) = self.cluster.accept(node, self.now) else {
+            return self.feed(member, Input::Closed(id, "refused".into()));
+        };
+        let node =
+            self.node_names().into_iter().find(|name| self.cluster.node(name).unwrap() == node).unwrap();
+        let (reader, now) = (FrameReader::default(), self.now);
+        self.wires
+            .insert(link, Wire { member, id, node, reader, up_until: now, down_until: now, is_dead: false });
+        self.feed(member, Input::Opened(id));
+    }
+
+    /// The member's side closes. What it had sent still arrives first.
+    pub fn hang_up(&mut self, link: Link) {
+        if let Some(wire) = self.wires.remove(&link) {
+            // A broker finds a half-open connection out only by its silence.
+            let delay = if wire.is_dead { ms(15_000) } else { wire.up_until - self.now };
+            self.schedule(delay + ms(1), Happening::HungUp(link));
+        }
+    }
+
+    fn send_up(&mut self, link: Link, mut frame: Frame) {
+        let mut delay = self.latency();
+        let (wire, opaque) = (&self.wires[&link], frame.header.opaque);
+        if wire.is_dead {
+            return;
+        }
+        match (frame.header.code, self.plant) {
+            (request::UPDATE_CONSUMER_OFFSET, plant) => {
+                let fields = &frame.header.fields;
+                let queue =
+                    Queue::new(fields.get("topic").unwrap(), &wire.node, fields.parse("queueId").unwrap());
+                let mut offset: i64 = fields.parse("commitOffset").unwrap();
+                if plant == Plant::UnlockBeforeCommit {
+                    self.send_down(link, Frame::response(response::SUCCESS, opaque));
+                    delay += ms(100);
+                } else if plant == Plant::CommitTooFar {
+                    offset += 1;
+                    frame = Frame::request(request::UPDATE_CONSUMER_OFFSET)
+                        .text("consumerGroup", GROUP)
+                        .text("topic", &queue.topic)
+                        .number("queueId", queue.id)
+                        .number("commitOffset", offset);
+                    frame.header.opaque = opaque;
+                }
+                self.ledger.check_commit(&queue, offset);
+            }
+            (request::LOCK_BATCH_MQ, Plant::IgnoreLocks) => {
+                let granted = serde_json::from_slice::<LockRequest>(&frame.body).unwrap().mq_set;
+                self.send_down(link, Frame::response(response::SUCCESS, opaque).json(&LockReply { granted }));
+                delay += ms(10);
+            }
+            _ => {}
+        }
+        let wire = self.wires.get_mut(&link).unwrap();
+        wire.up_until = wire.up_until.max(self.now + delay);
+        self.schedule(delay, Happening::Request(link, frame));
+    }
+
+    /// Takes what the cluster has to say. Each frame is late by a time of its own.
+    pub fn drain_cluster(&mut self) {
+        self.cluster_deadline = self.cluster.advance(self.now);
+        while let Some(output) = self.cluster.poll_output() {
+            let Some(wire) = self.wires.get(&output.link()).filter(|wire| !wire.is_dead) else { continue };
+            let (member, node) = (wire.member, wire.node.clone());
+            let logic::Output::Frame(link, frame, _) = output else {
+                self.cut(output.link());
+                continue;
+            };
+            let weather = if self.has_faults { self.plan.weather } else { Weather::Calm };
+            if !frame.header.is_response() && weather != Weather::Calm && self.plan.random.u8(..3) == 0 {
+                self.trace(format_args!("{node}'s notice to {member} is lost"));
+            } else if weather == Weather::Stormy && self.plan.random.u16(..1000) == 0 {
+                self.trace(format_args!("{node}'s reply to {member} is lost"));
+                self.excuse(Some(member), Some(node));
+            } else {
+                let latency = self.latency();
+                self.schedule(latency, Happening::Reply(link, frame));
+            }
+        }
+    }
+
+    /// Puts a frame on the stream, in pieces.
+    pub fn send_down(&mut self, link: Link, frame: Frame) {
+        let Some(wire) = self.wires.get_mut(&link).filter(|wire| !wire.is_dead) else { return };
+        let format = if self.plan.random.u8(..8) == 0 { HeaderFormat::Json } else { HeaderFormat::Binary };
+        let mut bytes = Bytes::from([frame.encode_head(format), frame.body].concat());
+        let (member, id, mut pieces) = (wire.member, wire.id, Vec::new());
+        while !bytes.is_empty() {
+            let is_split = self.plan.random.u8(..4) == 0;
+            let piece =
+                bytes.split_to(if is_split { self.plan.random.usize(1..=bytes.len()) } else { bytes.len() });
+            wire.down_until =
+                wire.down_until.max(self.now) + Duration::from_micros(if is_split { 300 } else { 0 });
+            pieces.push((wire.down_until - self.now, piece));
+        }
+        pieces
+            .into_iter()
+            .for_each(|(delay, piece)| self.schedule(delay, Happening::Bytes(member, id, piece)));
+    }
+
+    /// Both sides see the connection end, the broker perhaps first.
+    pub fn cut(&mut self, link: Link) {
+        let Some(wire) = self.wires.remove(&link) else { return };
+        self.cluster.closed(link);
+        self.excuse(Some(wire.member), Some(wire.node));
+        let delay = (wire.down_until - self.now) + self.latency();
+        self.schedule(delay, Happening::Cut(wire.member, wire.id));
+    }
+}

@@ -1,0 +1,118 @@
+//! What a seed decides before a run starts.
+
+use fastrand::Rng;
+
+use crate::mock::Version;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Weather {
+    /// Requests and replies are reordered, split and late, and that is all.
+    Calm,
+    /// Notices are lost too.
+    Forgetful,
+    /// And members crash, connections are cut, replies are lost, handlers hang and brokers restart.
+    Stormy,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub random: Rng,
+    pub weather: Weather,
+    pub version: Version,
+    pub brokers: u32,
+    pub topics: Vec<&'static str>,
+    pub queues: i32,
+    pub members: usize,
+    pub ordering: &'static str,
+    pub options: Vec<(&'static str, String)>,
+    pub messages: u32,
+    pub largest_body: usize,
+    pub compresses: bool,
+    pub slowest_handler_ms: u64,
+    /// Limits are changed, and queues paused, while it runs.
+    pub changes_limits: bool,
+    pub shares_budget: bool,
+}
+
+pub const SMALLEST_BUDGET: usize = 64 << 10;
+
+pub fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())].clone()
+}
+
+/// Values that let a run end in reasonable time, whichever come together.
+const LIMITS: &[(&str, &[&str])] = &[
+    ("memory_budget_bytes", &["65536", "100000", "400000", "64 MiB"]),
+    ("queue_max_messages", &["1", "2", "7", "40", "1000"]),
+    ("queue_max_bytes", &["1", "3000", "50000", "100 MiB"]),
+    ("queue_max_span", &["1", "3", "20", "2000"]),
+    ("topic_max_messages", &["0", "1", "5", "60"]),
+    ("topic_max_bytes", &["0", "1", "20000"]),
+    ("pull_batch_size", &["1", "5", "32", "100"]),
+    ("pulls_in_flight", &["1", "3", "16"]),
+    ("pull_interval_ms", &["0", "0", "20"]),
+    ("concurrency", &["1", "3", "20", "auto"]),
+    ("batch_size", &["1", "4", "50"]),
+    ("batch_max_bytes", &["0", "5000"]),
+    ("batch_wait_ms", &["0", "0", "30"]),
+    ("in_flight_max_messages", &["0", "1", "9"]),
+    ("topic_in_flight_max_messages", &["0", "2"]),
+    ("topic_weight", &["1", "A=3"]),
+    ("rate_limit_messages", &["0", "50", "2000"]),
+    ("rate_limit_bytes", &["0", "2000000"]),
+    ("topic_rate_limit_messages", &["0", "A=40"]),
+    ("group_rate_limit_messages", &["0", "200"]),
+    ("warm_up_ms", &["0", "500"]),
+];
+
+pub fn random_limit(random: &mut Rng) -> (&'static str, String) {
+    let (name, values) = pick(random, LIMITS);
+    (name, pick(random, values).into())
+}
+
+impl Plan {
+    pub fn of_group(seed: u64, weather: Weather) -> Plan {
+        let mut random = Rng::with_seed(seed);
+        let ordering = pick(&mut random, &["none", "queue", "key"]);
+        let options = [
+            ("ordering", ordering),
+            ("allocation", pick(&mut random, &["auto", "auto", "averagely", "circle", "consistent_hash"])),
+            ("concurrency", pick(&mut random, &["2", "8"])),
+            ("batch_size", pick(&mut random, &["1", "1", "4"])),
+            ("confirm_revoke", pick(&mut random, &["false", "true"])),
+            ("consume_timeout_ms", "20000"),
+            ("retry_pause_ms", "50"),
+            ("max_retries", "1000"),
+        ];
+        Plan {
+            weather,
+            version: pick(&mut random, &[Version::V4, Version::V5]),
+            brokers: random.u32(1..=2),
+            topics: ["A", "B"][..random.usize(1..=2)].to_vec(),
+            queues: random.i32(1..=4),
+            members: random.usize(1..=4),
+            ordering,
+            options: options.into_iter().map(|(name, value)| (name, value.into())).collect(),
+            messages: random.u32(100..400),
+            largest_body: 16,
+            compresses: false,
+            slowest_handler_ms: pick(&mut random, &[2, 40, 200]),
+            changes_limits: false,
+            shares_budget: false,
+            random,
+        }
+    }
+
+    pub fn of_flow(seed: u64) -> Plan {
+        let mut plan = Plan::of_group(seed, if seed % 5 == 0 { Weather::Stormy } else { Weather::Calm });
+        let random = &mut plan.random;
+        plan.options.push(("memory_budget_bytes", pick(random, LIMITS[0].1).into()));
+        plan.options.extend((0..random.usize(..8)).map(|_| random_limit(random)));
+        plan.largest_body = pick(random, &[100, SMALLEST_BUDGET / 10, 30_000, 150_000]);
+        plan.compresses = random.bool();
+        plan.slowest_handler_ms = pick(random, &[1, 30]);
+        plan.changes_limits = true;
+        plan.shares_budget = random.u8(..4) == 0;
+        plan
+    }
+}

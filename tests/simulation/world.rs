@@ -1,0 +1,381 @@
+//! One run: traffic and changes for a while, then quiet, in which everything must come right.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::ledger::{Excuse, Ledger};
+use super::member::{Held, Member};
+use super::network::{Plant, Wire};
+use super::plan::{Plan, Weather, pick, random_limit};
+use crate::consumer::{Event, Scope};
+use crate::machine::{Address, ConnectionId, Input};
+use crate::mock::logic::{Cluster, Layout, Link, Settings, TopicConfig};
+use crate::names::dead_letter_topic;
+use crate::queue::Queue;
+use crate::time::{Time, ms};
+use crate::wire::codec::Codec;
+use crate::wire::properties::SHARDING_KEY;
+use crate::wire::{Frame, HeaderFormat};
+
+pub const GROUP: &str = "g";
+const START: Duration = ms(1_800_000_000_000);
+const BUSY_MS: u64 = 12_000;
+/// Longer than a dead member's locks, and its place in the list, can last.
+const PATIENCE: Duration = ms(400_000);
+const STEPS_AT_ONE_TIME_MAX: u32 = 20_000;
+
+pub enum Happening {
+    Connect(usize, ConnectionId, Address),
+    Request(Link, Frame),
+    Reply(Link, Frame),
+    Bytes(usize, ConnectionId, Bytes),
+    HungUp(Link),
+    Cut(usize, ConnectionId),
+    Handled(usize, Vec<Held>),
+    Answer(usize, Event),
+    /// So many messages to one queue.
+    Produce(u32),
+    Change,
+    Join,
+    Rejoin(usize),
+    Resume(usize, Option<&'static str>),
+    Restart(String),
+}
+
+pub struct World {
+    pub plan: Plan,
+    pub plant: Plant,
+    pub now: Time,
+    pub has_faults: bool,
+    pub cluster: Cluster,
+    pub cluster_deadline: Time,
+    pub members: Vec<Member>,
+    pub wires: BTreeMap<Link, Wire>,
+    pub ledger: Ledger,
+    pub restarts: Vec<(String, Time)>,
+    /// Each topic's queues on each broker.
+    topics: BTreeMap<(&'static str, String), TopicConfig>,
+    agenda: BTreeMap<(Time, u64), Happening>,
+    scheduled: u64,
+    is_traced: bool,
+}
+
+impl World {
+    pub fn new(plan: Plan, plant: Plant, is_traced: bool) -> World {
+        let settings = Settings { version: plan.version, delay_levels: vec![ms(100)], ..Settings::default() };
+        World {
+            cluster: Cluster::new(settings, Layout { brokers: plan.brokers, ..Layout::default() }),
+            plan,
+            plant,
+            now: Time::from_unix(START),
+            has_faults: true,
+            cluster_deadline: Time::NEVER,
+            members: Vec::new(),
+            wires: BTreeMap::new(),
+            ledger: Ledger::default(),
+            restarts: Vec::new(),
+            topics: BTreeMap::new(),
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            is_traced,
+        }
+    }
+
+    pub fn run(mut self) -> Result<(), String> {
+        self.trace(format_args!("{:?}", self.plan));
+        self.set_up();
+        let end = self.now + ms(BUSY_MS);
+        self.run_until("the changes to end", |world| world.now >= end)?;
+        self.has_faults = false;
+        self.run_until("every message to end", World::all_have_ended)?;
+        self.run_until("every queue to have one owner", World::has_one_owner_each)?;
+        self.queues(|config| config.read).into_iter().for_each(|queue| self.produce(&queue));
+        self.run_until("every queue to flow", World::all_have_ended)?;
+        self.run_until("every queue to be committed", World::is_committed)?;
+        self.check_dead_letters();
+        self.live_members()
+            .into_iter()
+            .for_each(|member| _ = self.call(member, |core, now| core.close(ms(10_000), now)));
+        self.run_until("the members to close", |world| {
+            world.members.iter().all(|member| member.core.is_none())
+        })?;
+        self.agenda.clear();
+        match self.members.iter().find(|member| member.budget.used() > 0 || member.budget.is_claimed()) {
+            Some(member) => {
+                Err(format!("{} bytes of the budget were never given back", member.budget.used()))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn set_up(&mut self) {
+        for topic in self.plan.topics.clone() {
+            for broker in &self.node_names()[1..] {
+                self.resize(topic, broker, TopicConfig::with_queues(self.plan.queues));
+                self.cluster.set_from_disk(broker, self.plan.random.u8(..4) == 0).unwrap();
+            }
+        }
+        let mut unsent = self.plan.messages;
+        while unsent > 0 {
+            let count = pick(&mut self.plan.random, &[1, 1, 1, 3, 10, 80]).min(unsent);
+            self.schedule_within(BUSY_MS, Happening::Produce(count));
+            unsent -= count;
+        }
+        (0..self.plan.members).for_each(|_| self.schedule_within(1000, Happening::Join));
+        (0..self.plan.random.u8(..12)).for_each(|_| self.schedule_within(BUSY_MS, Happening::Change));
+        self.schedule(ms(BUSY_MS), Happening::Produce(1));
+    }
+
+    fn run_until(&mut self, what: &str, is_over: impl Fn(&World) -> bool) -> Result<(), String> {
+        let (deadline, mut steps_now) = (self.now + PATIENCE, 0);
+        loop {
+            if let Some(fault) = self.ledger.fault.take() {
+                return Err(fault);
+            }
+            let due = |member: &Member| {
+                if member.is_woken.load(SeqCst) { self.now } else { member.deadline.max(self.now) }
+            };
+            let members = self.members.iter().enumerate().filter(|(_, member)| member.core.is_some());
+            let (member_due, member) =
+                members.map(|(at, member)| (due(member), at)).min().unwrap_or((Time::NEVER, 0));
+            let happening_due = self.agenda.first_key_value().map_or(Time::NEVER, |first| first.0.0);
+            let next = member_due.min(happening_due).min(self.cluster_deadline).max(self.now);
+            if next > self.now + ms(5) && is_over(self) {
+                return Ok(());
+            }
+            steps_now = if next == self.now { steps_now + 1 } else { 0 };
+            if next > deadline || steps_now > STEPS_AT_ONE_TIME_MAX {
+                self.trace_state();
+                return Err(format!(
+                    "{} waiting for {what}",
+                    if next > deadline { "stalled" } else { "spun" }
+                ));
+            }
+            self.now = next;
+            if happening_due <= next {
+                let (_, happening) = self.agenda.pop_first().unwrap();
+                self.happen(happening);
+            } else if member_due <= next {
+                self.advance_member(member);
+            } else {
+                self.drain_cluster();
+            }
+        }
+    }
+
+    fn happen(&mut self, happening: Happening) {
+        match happening {
+            Happening::Reply(link, frame) => return self.send_down(link, frame),
+            Happening::Bytes(member, id, bytes) => return self.feed(member, Input::Received(id, &bytes)),
+            Happening::Handled(member, batch) => return self.finish(member, batch),
+            Happening::Connect(member, id, address) => self.connect(member, id, &address),
+            Happening::Request(link, frame) => {
+                self.trace_request(link, &frame);
+                self.cluster.handle(link, frame, HeaderFormat::Binary, self.now);
+            }
+            Happening::HungUp(link) => self.cluster.closed(link),
+            Happening::Cut(member, id) => self.feed(member, Input::Closed(id, "reset".into())),
+            Happening::Answer(member, event) => _ = self.call(member, |core, _| core.answer(&event).unwrap()),
+            Happening::Produce(count) => {
+                let queues = self.queues(|config| config.write);
+                let queue = pick(&mut self.plan.random, &queues);
+                (0..count).for_each(|_| self.produce(&queue));
+            }
+            Happening::Change => self.change(),
+            Happening::Join => self.start_member(),
+            Happening::Rejoin(member) => {
+                self.call(member, |core, _| core.rejoin());
+                self.members[member].is_leaving = false;
+            }
+            Happening::Resume(member, topic) => {
+                self.call(member, |core, now| {
+                    core.set_paused(topic.map_or(Scope::All, Scope::Topic), false, now)
+                });
+            }
+            Happening::Restart(node) => {
+                self.cluster.start(&node, self.now).unwrap();
+                self.restarts.push((node.clone(), self.now));
+                self.excuse(None, Some(node));
+            }
+        }
+        self.drain_cluster();
+    }
+
+    fn change(&mut self) {
+        let live = self.live_members();
+        let Some(member) = self.plan.random.choice(live.iter().copied()) else { return };
+        let (nodes, topic) = (self.node_names(), pick(&mut self.plan.random, &self.plan.topics));
+        let random = &mut self.plan.random;
+        let (node, broker, lasting) = (pick(random, &nodes), pick(random, &nodes[1..]), random.u64(1..4000));
+        let link = random.choice(self.wires.keys().copied());
+        if self.plan.changes_limits && random.u8(..3) > 0 {
+            let ((name, value), topic) = (random_limit(random), random.bool().then_some(topic));
+            let pauses = random.u8(..5) == 0;
+            self.trace(format_args!("{member} sets {name}={value}; pauses {topic:?}: {pauses}"));
+            self.call(member, |core, now| core.set(name, &value, now).unwrap());
+            if pauses {
+                self.call(member, |core, now| {
+                    core.set_paused(topic.map_or(Scope::All, Scope::Topic), true, now)
+                });
+                self.schedule(ms(lasting), Happening::Resume(member, topic));
+            }
+            return;
+        }
+        let change = random.u8(..if self.plan.weather == Weather::Stormy { 12 } else { 6 });
+        self.trace(format_args!("change {change}: member {member}, {node}, {topic} on {broker}, {link:?}"));
+        match (change, link) {
+            (0, _) => self.start_member(),
+            (1..=3 | 6, _) => {
+                self.members[member].is_leaving = true;
+                if change == 3 {
+                    self.call(member, |core, _| core.leave());
+                    return self.schedule(ms(lasting), Happening::Rejoin(member));
+                } else if change == 6 {
+                    self.excuse(Some(member), None);
+                    self.stop_member(member);
+                }
+                self.call(member, |core, now| core.close(ms(10_000), now));
+                if live.len() == 1 || change != 1 {
+                    self.schedule(ms(lasting / 4), Happening::Join);
+                }
+            }
+            (4 | 5, _) => {
+                // A queue stays readable once it is no longer written, or its messages would be out of reach.
+                let old = self.topics[&(topic, broker.clone())];
+                let write = if change == 4 { old.read + 1 } else { (old.write - 1).max(1) };
+                self.resize(topic, &broker, TopicConfig { read: old.read.max(write), write, ..old });
+            }
+            (7 | 8, Some(link)) => self.cut(link),
+            (9, Some(link)) => {
+                let wire = self.wires.get_mut(&link).unwrap();
+                wire.is_dead = true;
+                let (member, broker) = (Some(wire.member), Some(wire.node.clone()));
+                self.ledger.excuses.push(Excuse { at: self.now, member, broker, queue: None, lasts: true });
+            }
+            (10, _) => {
+                self.cluster.stop(&node).unwrap();
+                self.restarts.push((node.clone(), self.now));
+                self.excuse(None, Some(node.clone()));
+                self.schedule(ms(lasting), Happening::Restart(node));
+            }
+            _ => self.members[member].is_woken.store(true, SeqCst),
+        }
+    }
+
+    fn resize(&mut self, topic: &'static str, broker: &str, config: TopicConfig) {
+        self.cluster.set_topic(broker, topic, config).unwrap();
+        self.topics.insert((topic, broker.into()), config);
+    }
+
+    fn produce(&mut self, queue: &Queue) {
+        let (random, largest) = (&mut self.plan.random, self.plan.largest_body);
+        let largest = if random.u8(..10) == 0 { largest } else { largest / 10 };
+        let mut body = self.ledger.sent.len().to_le_bytes().to_vec();
+        body.resize(random.usize(..=largest).max(body.len()), 0);
+        // A third of the messages have one hot key.
+        let (key, body_len) = (random.u8(..9).saturating_sub(2), body.len());
+        let codec = (self.plan.compresses && random.bool())
+            .then(|| pick(random, &[Codec::Zlib, Codec::Lz4, Codec::Zstd]));
+        let body = codec.map_or(body.clone(), |codec| codec.compress(&body).unwrap());
+        let (properties, sys_flag) = ([(SHARDING_KEY, &*key.to_string())], codec.map_or(0, Codec::sys_flag));
+        let offset = self.cluster.append_flagged(queue, &body, &properties, sys_flag, self.now).unwrap();
+        let lane = match self.plan.ordering {
+            "none" => None,
+            "queue" => Some(0),
+            _ => Some(key),
+        };
+        self.ledger.send(queue.clone(), offset, body_len, lane);
+        self.cluster_deadline = self.now;
+    }
+
+    fn queues(&self, count: impl Fn(&TopicConfig) -> i32) -> Vec<Queue> {
+        let of_broker = |((topic, broker), config): (&(&'static str, String), _)| {
+            (0..count(config)).map(|id| Queue::new(*topic, broker, id)).collect::<Vec<_>>()
+        };
+        self.topics.iter().flat_map(of_broker).collect()
+    }
+
+    fn live_members(&self) -> Vec<usize> {
+        (0..self.members.len())
+            .filter(|at| self.members[*at].core.is_some() && !self.members[*at].is_leaving)
+            .collect()
+    }
+
+    fn all_have_ended(&self) -> bool {
+        self.ledger.sent.iter().rev().all(|sent| sent.is_ended)
+    }
+
+    fn has_one_owner_each(&self) -> bool {
+        let is_changing = |happening: &Happening| matches!(happening, Happening::Join | Happening::Rejoin(_));
+        let cores = self.members.iter().filter_map(|member| member.core.as_ref());
+        let mut owned: Vec<Queue> = cores.flat_map(|core| core.assignment()).collect();
+        owned.sort();
+        owned == self.queues(|config| config.read) && !self.agenda.values().any(is_changing)
+    }
+
+    fn is_committed(&self) -> bool {
+        let is_past = |queue, offset| {
+            self.cluster.committed_offset(GROUP, queue).unwrap().is_some_and(|at| at > offset)
+        };
+        let retries = self.cluster.messages(&crate::names::retry_topic(GROUP));
+        self.ledger.sent.iter().rev().all(|sent| is_past(&sent.queue, sent.offset))
+            && retries.iter().all(|retry| is_past(&retry.queue, retry.offset))
+    }
+
+    fn check_dead_letters(&mut self) {
+        let dead = self.cluster.messages(&dead_letter_topic(GROUP)).len();
+        let given_up = self.ledger.sent.iter().filter(|sent| !sent.is_acknowledged).count();
+        if dead < given_up {
+            self.ledger.fail(format!("{given_up} messages were given up, and only {dead} are dead letters"));
+        }
+    }
+
+    pub fn node_names(&self) -> Vec<String> {
+        ["name-server-1", "broker-a", "broker-b"][..=self.plan.brokers as usize]
+            .iter()
+            .map(|name| name.to_string())
+            .collect()
+    }
+
+    pub fn excuse(&mut self, member: Option<usize>, broker: Option<String>) {
+        self.ledger.excuses.push(Excuse { at: self.now, member, broker, queue: None, lasts: false });
+    }
+
+    pub fn schedule(&mut self, delay: Duration, happening: Happening) {
+        self.scheduled += 1;
+        self.agenda.insert((self.now + delay, self.scheduled), happening);
+    }
+
+    fn schedule_within(&mut self, longest_ms: u64, happening: Happening) {
+        let delay = ms(self.plan.random.u64(..longest_ms));
+        self.schedule(delay, happening);
+    }
+
+    pub fn trace(&self, what: std::fmt::Arguments<'_>) {
+        if self.is_traced {
+            println!("{:10.4} {what}", (self.now - Time::from_unix(START)).as_secs_f64());
+        }
+    }
+
+    fn trace_request(&self, link: Link, frame: &Frame) {
+        if let Some(wire) = self.wires.get(&link).filter(|_| self.is_traced) {
+            let values: Vec<_> = frame.header.fields.iter().map(|field| field.1).take(6).collect();
+            let body = String::from_utf8_lossy(&frame.body);
+            self.trace(format_args!(
+                "{} asks {} [{}] {values:?} {body:.300}",
+                wire.member, wire.node, frame.header.code
+            ));
+        }
+    }
+
+    fn trace_state(&mut self) {
+        for at in 0..self.members.len() {
+            if let Some(stats) = self.members[at].core.as_mut().map(|core| core.stats(self.now)) {
+                self.trace(format_args!("{at}: {stats}"));
+            }
+        }
+    }
+}
