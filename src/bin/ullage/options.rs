@@ -1,0 +1,108 @@
+//! The flags that every command takes, before or after its name.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use ullage::Config;
+
+use crate::failure::{Failure, Result};
+
+const FILE_MAX_BYTES: u64 = 4 << 20;
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Flags {
+    /// The name servers: host:port, separated by ',' or ';'
+    #[arg(short, long, value_name = "ADDR")]
+    name_servers: Option<String>,
+    /// Set any option of docs/options.md; may be repeated
+    #[arg(short = 'X', value_name = "NAME=VALUE")]
+    settings: Vec<String>,
+    /// Read options from a properties file; -X and flags override it
+    #[arg(long, value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// Show every event on standard error, not only errors and warnings
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+pub struct Options {
+    pub config: Config,
+    pub is_verbose: bool,
+    /// Whether anything was set.
+    pub are_given: bool,
+}
+
+impl Options {
+    /// With clap's global flags, a `-X` after the command would discard those before it.
+    pub fn add_to(command: Command) -> Command {
+        Flags::augment_args(command).mut_subcommands(Options::add_to)
+    }
+
+    pub fn read(matches: &ArgMatches) -> Result<Options> {
+        let levels: Vec<Flags> = std::iter::successors(Some(matches), |level| Some(level.subcommand()?.1))
+            .map(|level| Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()))
+            .collect();
+        let mut config = Config::new();
+        for path in levels.iter().flat_map(|flags| &flags.config) {
+            load(&mut config, path).map_err(|failure| failure.during(path.display()))?;
+        }
+        for setting in levels.iter().flat_map(|flags| &flags.settings) {
+            // The text is not quoted, since it may be a secret.
+            let (name, value) =
+                setting.split_once('=').ok_or_else(|| Failure::usage("-X takes name=value, with the '='"))?;
+            config.set(name, value)?;
+        }
+        for addresses in levels.iter().flat_map(|flags| &flags.name_servers) {
+            config.set("name_servers", addresses)?;
+        }
+        let sets_any = |it: &Flags| it.name_servers.is_some() || it.settings.len() + it.config.len() > 0;
+        Ok(Options {
+            config,
+            is_verbose: levels.iter().any(|flags| flags.verbose),
+            are_given: levels.iter().any(sets_any),
+        })
+    }
+
+    /// The configuration, for a command that needs a cluster.
+    pub fn for_cluster(&self) -> Result<&Config> {
+        match self.config.get("name_servers")? {
+            "" => Err(Failure::usage("no name server is given: pass -n HOST:PORT, or set name_servers")),
+            _ => Ok(&self.config),
+        }
+    }
+
+    pub fn is(&self, name: &str, value: &str) -> Result<bool> {
+        Ok(self.config.get(name)?.eq_ignore_ascii_case(value))
+    }
+
+    pub fn bytes(&self, name: &str) -> Result<usize> {
+        Ok(self.scaled(name, &[("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)])? as usize)
+    }
+
+    pub fn duration(&self, name: &str) -> Result<Duration> {
+        self.scaled(name, &[("s", 1000), ("min", 60_000), ("h", 3_600_000)]).map(Duration::from_millis)
+    }
+
+    /// The library has checked the value, and gives it back as it was typed.
+    fn scaled(&self, name: &str, units: &[(&str, u64)]) -> Result<u64> {
+        let text = self.config.get(name)?;
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let scale = units.iter().find(|known| known.0.eq_ignore_ascii_case(unit)).map_or(1, |known| known.1);
+        let number: u64 = number.trim().parse().map_err(|why| Failure::usage(why).during(name))?;
+        Ok(number * scale)
+    }
+}
+
+fn load(config: &mut Config, path: &Path) -> Result<()> {
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(FILE_MAX_BYTES + 1)));
+    match text.map_err(Failure::usage)? {
+        text if text.len() as u64 > FILE_MAX_BYTES => {
+            Err(Failure::usage(format_args!("a file of options has at most {FILE_MAX_BYTES} bytes")))
+        }
+        text => Ok(config.load(&text).map(drop)?),
+    }
+}

@@ -1,0 +1,40 @@
+"""Runs the `ullage` command against one cluster."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from .children import Child, Children
+
+
+class CommandLine:
+    def __init__(self, program: Path, processes: Children, name_servers: str) -> None:
+        self.program = program
+        self.name_servers = name_servers
+        self._processes = processes
+
+    def arguments(self, *arguments: object) -> list[str]:
+        return [str(part) for part in (self.program, "-n", self.name_servers, *arguments)]
+
+    def run(
+        self, *arguments: object, input: bytes = b"", status: int = 0
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Runs a command to its end, which must have this exit status."""
+        command = self.arguments(*arguments)
+        result = subprocess.run(command, input=input, capture_output=True, timeout=60, check=False)
+        assert result.returncode == status, (result.returncode, result.stderr.decode())
+        return result
+
+    def error(self, *arguments: object, input: bytes = b"", status: int = 1) -> str:
+        """The last line of a command that must fail."""
+        return self.run(*arguments, input=input, status=status).stderr.decode().splitlines()[-1]
+
+    def start(self, *arguments: object) -> Child:
+        return self._processes.start(*self.arguments(*arguments))
+
+    def read(self, group: str, topic: str, *arguments: object) -> list[dict[str, Any]]:
+        """What `consume --json` prints before it has caught up."""
+        fixed = ("-X", "from=first", "--json", "--idle-exit", "0.05")
+        result = self.run("consume", "-g", group, "-t", topic, *fixed, *arguments)
+        return [json.loads(line) for line in result.stdout.decode().splitlines()]

@@ -1,0 +1,34 @@
+"""The `ullage` command, against real clusters."""
+
+from harness.command_line import CommandLine
+
+ALL_TOPIC_CONFIGS = 21
+
+
+def test_a_round_trip_from_create_to_delete(built, processes, cluster, topic, group):
+    ullage = CommandLine(built.command, processes, cluster.name_servers)
+    ullage.run("topic", "create", "-t", topic, "--queues", 3)
+    assert len(cluster.admin.queues(topic)) == 6
+    lines = [f"订单 {number}" for number in range(500)]
+    ullage.run("produce", "-t", topic, "--tags", "paid", input="\r\n".join(lines).encode())
+    assert sorted(record.body.decode() for record in cluster.admin.records(topic)) == sorted(lines)
+
+    first = ullage.read(group, topic, "--count", 123, "--filter", "paid")
+    assert len(first) == sum(cluster.admin.group_offsets(group, topic).values()) == 123
+    assert sorted(message["body"] for message in first + ullage.read(group, topic)) == sorted(lines)
+
+    ullage.run("topic", "delete", "-t", topic)
+    assert cluster.admin.queues(topic) == []
+    for broker in ("broker-a", "broker-b"):
+        assert topic.encode() not in cluster.admin.call(broker, ALL_TOPIC_CONFIGS).checked().body
+
+
+def test_a_refused_start_names_the_broker(built, processes, cluster, topic, group):
+    ullage = CommandLine(built.command, processes, cluster.name_servers)
+    cluster.admin.create_topic(topic, 1, brokers=["broker-a"])
+    address = next(
+        node.address for node in cluster.admin.serving("master") if node.name == "broker-a"
+    )
+    assert address in ullage.error("consume", "-g", group, "-t", topic, "--sql", "a >", status=2)
+    cluster.admin.create_topic(topic, 1, brokers=["broker-a"], permission=2)
+    assert "permits no reading" in ullage.error("consume", "-g", group, "-t", topic)
