@@ -104,7 +104,8 @@ impl Plan {
     }
 
     pub fn of_flow(seed: u64) -> Plan {
-        let mut plan = Plan::of_group(seed, if seed % 5 == 0 { Weather::Stormy } else { Weather::Calm });
+        let mut plan =
+            Plan::of_group(seed, if seed.is_multiple_of(5) { Weather::Stormy } else { Weather::Calm });
         let random = &mut plan.random;
         plan.options.push(("memory_budget_bytes", pick(random, LIMITS[0].1).into()));
         plan.options.extend((0..random.usize(..8)).map(|_| random_limit(random)));
