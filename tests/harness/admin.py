@@ -15,6 +15,7 @@ TOPIC_NOT_FOUND = 17
 _NO_NEW_MESSAGE = 19
 _NO_OFFSET = 22
 _PULL_HAS_SUBSCRIPTION = 4
+_PLAIN_TOPIC = {"defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG", "order": "false"}
 
 
 class Request(IntEnum):
@@ -30,6 +31,7 @@ class Request(IntEnum):
     ROUTE = 105
     CLUSTER_INFO = 106
     SEND = 310
+    SEND_BATCH = 320
     CREATE_USER = 3001
     CREATE_ACL = 3006
 
@@ -76,9 +78,9 @@ class Admin:
             "writeQueueNums": queues if write_queues is None else write_queues,
             "perm": permission,
         }
-        fixed = {"defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG", "order": "false"}
         for name in names:
-            self.call(name, Request.UPDATE_TOPIC, {"topic": topic, **wanted, **fixed}).checked()
+            fields = {"topic": topic, **wanted, **_PLAIN_TOPIC}
+            self.call(name, Request.UPDATE_TOPIC, fields).checked()
 
         def routed(server: Node) -> bool:
             route = self._route(server, topic)
@@ -86,6 +88,17 @@ class Admin:
 
         wait_until(lambda: all(map(routed, self.serving("name-server"))), f"the route of {topic}")
         return self.queues(topic)
+
+    def tell_slaves(self, topic: str) -> None:
+        """A 4.9 slave learns of a topic within 10 s. A 5.x slave takes a minute, but can be told."""
+        if self._state.is_4:
+            return
+        route = self._route(self.serving("name-server")[0], topic)
+        for node in self.serving("slave"):
+            if entry := route.get(node.broker_name):
+                sizes = {name: entry[name] for name in ("readQueueNums", "writeQueueNums", "perm")}
+                fields = {"topic": topic, **sizes, **_PLAIN_TOPIC}
+                self.call(node.name, Request.UPDATE_TOPIC, fields).checked()
 
     def queues(self, topic: str) -> list[Queue]:
         """The topic's readable queues, sorted; none if there is no such topic."""

@@ -65,7 +65,9 @@ public final class Consumer {
 
     private void configure() throws Exception {
         peer.configure(consumer);
-        consumer.subscribe(peer.text("topic"), peer.text("filter"));
+        for (String topic : peer.text("topic").split(",")) {
+            consumer.subscribe(topic, peer.text("filter"));
+        }
         consumer.setConsumeFromWhere(switch (peer.text("start_from")) {
             case "first" -> ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET;
             case "last" -> ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET;
