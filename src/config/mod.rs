@@ -71,7 +71,8 @@ impl Config {
     /// comments that start with `#` or `!`. Backslashes are plain text. On an error nothing is set.
     pub fn load(&mut self, properties: &str) -> Result<&mut Config> {
         let mut loaded = self.clone();
-        for (at, line) in properties.trim_start_matches('\u{feff}').lines().enumerate() {
+        let lines = properties.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (at, line) in lines.enumerate() {
             let line = line.trim();
             if line.is_empty() || line.starts_with(['#', '!']) {
                 continue;

@@ -94,7 +94,7 @@ def test_a_topic_is_created_resized_and_deleted(ullage):
 def test_flags_beat_settings_which_beat_the_file_wherever_they_stand(ullage, tmp_path):
     file = tmp_path / "client.properties"
     file.write_bytes(
-        "\ufeff# 订单\r\n Group = file \r\nfrom=first\r\nnamesrvAddr=127.0.0.1:1".encode()
+        "\ufeff# 订单\r Group = file \r\nfrom=first\r\nnamesrvAddr=127.0.0.1:1".encode()
     )
     ullage.run("produce", "-t", "T", "--count", 3)
 

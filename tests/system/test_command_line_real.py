@@ -32,3 +32,34 @@ def test_a_refused_start_names_the_broker(built, processes, cluster, topic, grou
     assert address in ullage.error("consume", "-g", group, "-t", topic, "--sql", "a >", status=2)
     cluster.admin.create_topic(topic, 1, brokers=["broker-a"], permission=2)
     assert "permits no reading" in ullage.error("consume", "-g", group, "-t", topic)
+
+
+def test_refusing_or_silent_brokers_end_the_start_but_one_that_works_is_enough(
+    built, processes, start_cluster, topic, group, unique
+):
+    cluster = start_cluster(acl=True)
+    first, second = (node.address for node in cluster.admin.serving("master"))
+    forbidden = unique("topic")
+    cluster.admin.create_topic(topic, 1)
+    cluster.admin.create_topic(forbidden, 1, brokers=["broker-a"])
+    cluster.grant(topic, group)
+    ullage = CommandLine(built.command, processes, cluster.name_servers)
+    user = cluster.state.users["plain"]
+    access = ("-X", f"credentials={user.access_key} {user.secret_key}")
+    produce = (*access, "produce", "--count", 4)
+    consume = (*access, "consume", "-g", group, "-X", "from=first", "--quiet")
+
+    for command in (produce, (*consume, "--idle-exit", 0), (*access, "topic", "delete")):
+        error = ullage.error(*command, "-t", forbidden)
+        assert first in error
+        assert "permission" in error.lower()
+        assert user.secret_key not in error
+
+    ullage.run(*produce, "-t", topic, "-X", "send_timeout_ms=30s")
+    assert ullage.run(*consume, "-t", topic, "--count", 1).stdout == b"1\n"
+    cluster.freeze("broker-a")
+    assert ullage.run(*consume, "-t", topic, "--count", 1).stdout == b"1\n"
+    cluster.freeze("broker-b")
+    for command in (produce, consume):
+        error = ullage.error(*command, "-t", topic)
+        assert first in error or second in error
