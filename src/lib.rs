@@ -7,6 +7,7 @@ mod cluster;
 mod config;
 mod consumer;
 mod error;
+mod ffi;
 mod flow;
 mod machine;
 #[cfg(feature = "mock")]

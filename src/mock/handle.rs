@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use mio::{Poll, Waker};
@@ -12,6 +12,7 @@ use super::logic::{Cluster, Damage, Fault, Layout, Settings, StoredMessage, Topi
 use super::server::{self, Server, io_failure};
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
+use crate::runtime::spawn_quiet;
 use crate::time::Time;
 
 /// Name servers and brokers in memory, served on 127.0.0.1 by one thread. Dropping it stops them.
@@ -39,9 +40,7 @@ impl MockCluster {
         let name_servers = server.cluster.name_servers();
         let server = Arc::new(Mutex::new(server));
         let served = Arc::clone(&server);
-        let thread = thread::Builder::new()
-            .name("ullage-mock".into())
-            .spawn(move || server::run(poll, &served))
+        let thread = spawn_quiet("ullage-mock", move || server::run(poll, &served))
             .map_err(io_failure("start a thread"))?;
         let process = std::process::id();
         Ok(MockCluster { server, waker, thread: Some(thread), name_servers, process })

@@ -1,0 +1,234 @@
+//! Received messages, read field by field.
+
+use std::borrow::Cow;
+use std::ffi::c_char;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::boundary::{call, duration, free, invalid, read, required, text};
+use super::common::{ullage_error_t, ullage_view_t};
+use super::constants::{ULLAGE_ACK, ULLAGE_DEAD_LETTER, ULLAGE_RELEASE, ULLAGE_RETRY};
+use crate::wire::properties;
+use crate::{Batch, Message, Outcome, Result};
+
+/// Messages that were delivered together, numbered from 0. They count against the memory budget until the
+/// batch is freed. Their text is as the sender wrote it, so it may not be UTF-8.
+pub struct ullage_batch_t {
+    pub(super) batch: Batch,
+    /// Made only if a message without a stored id is asked for one.
+    ids: OnceLock<Vec<String>>,
+    is_lent: bool,
+}
+
+impl ullage_batch_t {
+    pub(super) fn new(batch: Batch) -> ullage_batch_t {
+        ullage_batch_t { batch, ids: OnceLock::new(), is_lent: false }
+    }
+
+    #[inline]
+    pub(super) fn lend<T>(batch: &mut Batch, borrow: impl FnOnce(*mut ullage_batch_t) -> T) -> T {
+        let mut lent = ullage_batch_t { is_lent: true, ..ullage_batch_t::new(std::mem::take(batch)) };
+        let result = borrow(&raw mut lent);
+        *batch = lent.batch;
+        result
+    }
+}
+
+#[inline]
+pub(super) fn parse_outcome(outcome: i32, delay_ms: i64) -> Result<Outcome> {
+    match (outcome, duration(delay_ms, "delay_ms")?) {
+        (ULLAGE_ACK, _) => Ok(Outcome::Ack),
+        (ULLAGE_RETRY, Duration::ZERO) => Ok(Outcome::Retry),
+        (ULLAGE_RETRY, delay) => Ok(Outcome::RetryAfter(delay)),
+        (ULLAGE_DEAD_LETTER, _) => Ok(Outcome::DeadLetter),
+        (ULLAGE_RELEASE, _) => Ok(Outcome::Release),
+        _ => Err(invalid(format!("{outcome} is not an outcome"))),
+    }
+}
+
+#[inline]
+fn field<T: Default>(batch: Option<&ullage_batch_t>, index: usize, pick: impl FnOnce(&Message) -> T) -> T {
+    read(|| batch?.batch.get(index).map(pick))
+}
+
+fn property(message: &Message, name: &str) -> ullage_view_t {
+    message.raw_property(name).map(ullage_view_t::of).unwrap_or_default()
+}
+
+/// How many messages it has.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_count(batch: Option<&ullage_batch_t>) -> usize {
+    read(|| Some(batch?.batch.len()))
+}
+
+/// What settles this delivery. It is never 0.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_token(batch: Option<&ullage_batch_t>, index: usize) -> u64 {
+    field(batch, index, |message| message.token().0)
+}
+
+/// The body, inflated if it was compressed.
+/// Any thread; does not block; the view is the batch's.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_body(batch: Option<&ullage_batch_t>, index: usize) -> ullage_view_t {
+    field(batch, index, |message| ullage_view_t::of(message.body()))
+}
+
+/// The topic that it was sent to, also when it comes as a retry.
+/// Any thread; does not block; the view is the batch's.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_topic(batch: Option<&ullage_batch_t>, index: usize) -> ullage_view_t {
+    field(batch, index, |message| ullage_view_t::of(message.topic()))
+}
+
+/// Its tag, or nothing.
+/// Any thread; does not block; the view is the batch's.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_tags(batch: Option<&ullage_batch_t>, index: usize) -> ullage_view_t {
+    field(batch, index, |message| property(message, properties::TAGS))
+}
+
+/// Its keys, joined by spaces, or nothing.
+/// Any thread; does not block; the view is the batch's.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_keys(batch: Option<&ullage_batch_t>, index: usize) -> ullage_view_t {
+    field(batch, index, |message| property(message, properties::KEYS))
+}
+
+/// The id that its sender gave it, or else one that says where it was first stored. Retries keep it.
+/// Any thread; does not block; the view is the batch's.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_id(batch: Option<&ullage_batch_t>, index: usize) -> ullage_view_t {
+    read(|| {
+        let batch = batch?;
+        let all = || batch.batch.iter().map(|message| message.id().into_owned()).collect();
+        Some(match batch.batch.get(index)?.id() {
+            Cow::Borrowed(id) => ullage_view_t::of(id),
+            Cow::Owned(_) => ullage_view_t::of(&batch.ids.get_or_init(all)[index]),
+        })
+    })
+}
+
+/// The topic of the queue that it was read from: for a retry through the broker, the group's retry topic.
+/// Any thread; does not block; the view is the batch's.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_queue_topic(batch: Option<&ullage_batch_t>, index: usize) -> ullage_view_t {
+    field(batch, index, |message| ullage_view_t::of(&message.queue().topic))
+}
+
+/// The broker of that queue.
+/// Any thread; does not block; the view is the batch's.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_broker(batch: Option<&ullage_batch_t>, index: usize) -> ullage_view_t {
+    field(batch, index, |message| ullage_view_t::of(&message.queue().broker))
+}
+
+/// The number of that queue.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_queue_id(batch: Option<&ullage_batch_t>, index: usize) -> i32 {
+    field(batch, index, |message| message.queue().id)
+}
+
+/// Its place in that queue.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_offset(batch: Option<&ullage_batch_t>, index: usize) -> i64 {
+    field(batch, index, Message::offset)
+}
+
+/// 1 at the first delivery, and one more with each retry.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_attempt(batch: Option<&ullage_batch_t>, index: usize) -> u32 {
+    field(batch, index, Message::attempt)
+}
+
+/// The number that its sender gave it.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_flag(batch: Option<&ullage_batch_t>, index: usize) -> i32 {
+    field(batch, index, Message::flag)
+}
+
+/// When it was sent, in Unix milliseconds by the sender's clock.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_born_ms(batch: Option<&ullage_batch_t>, index: usize) -> i64 {
+    field(batch, index, Message::born_ms)
+}
+
+/// When it was stored, in Unix milliseconds by the broker's clock.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_batch_stored_ms(batch: Option<&ullage_batch_t>, index: usize) -> i64 {
+    field(batch, index, Message::stored_ms)
+}
+
+/// The value of one property, or nothing.
+/// Any thread; does not block; the view is the batch's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_batch_property(
+    batch: Option<&ullage_batch_t>,
+    index: usize,
+    name: *const c_char,
+) -> ullage_view_t {
+    read(|| Some(property(batch?.batch.get(index)?, text(name, "name").ok()?)))
+}
+
+/// Gives a message's property number `position`, from 0, or returns false and writes nothing if there is
+/// none. RocketMQ's own properties are included.
+/// Any thread; does not block; the views are the batch's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_batch_property_at(
+    batch: Option<&ullage_batch_t>,
+    index: usize,
+    position: usize,
+    name: *mut ullage_view_t,
+    value: *mut ullage_view_t,
+) -> bool {
+    read(|| {
+        let found = properties::iter(batch?.batch.get(index)?.raw_properties()).nth(position)?;
+        for (output, part) in [(name, found.0), (value, found.1)] {
+            if !output.is_null() {
+                output.write(ullage_view_t::of(part));
+            }
+        }
+        Some(true)
+    })
+}
+
+/// Gives one message an outcome of its own, in place of the one that the callback returns or that
+/// ullage_consumer_settle_batch is given.
+/// One thread at a time; does not block.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_batch_set_outcome(
+    batch: Option<&mut ullage_batch_t>,
+    index: usize,
+    outcome: i32,
+    delay_ms: i64,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    call(error, || {
+        let batch = &mut required(batch, "batch")?.batch;
+        if index >= batch.len() {
+            return Err(invalid(format!(
+                "the index {index} is not among the batch's {} messages",
+                batch.len()
+            )));
+        }
+        batch.set_outcome(index, parse_outcome(outcome, delay_ms)?);
+        Ok(())
+    })
+}
+
+/// Frees a polled batch. That settles nothing. A callback's batch is left alone.
+/// One thread at a time; does not block.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_batch_free(batch: *mut ullage_batch_t) {
+    if batch.as_ref().is_some_and(|batch| !batch.is_lent) {
+        free(batch)
+    }
+}

@@ -1,0 +1,214 @@
+//! The panic barrier, and the checks on what callers pass.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{ptr, slice};
+
+use super::common::{ullage_error_t, ullage_release_t};
+use super::constants::ULLAGE_OK;
+use crate::{Error, ErrorCode, Result};
+
+/// A century: as good as for ever, and safe to add to any clock.
+const LONGEST_MS: u64 = 100 * 365 * 86_400_000;
+/// Anything larger is a field that was never set.
+pub(super) const STRUCT_MAX_BYTES: usize = 4096;
+
+#[inline]
+fn barrier<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no reason was given");
+        Err(Error::new(ErrorCode::Internal, format!("a fault in the library: {text}")))
+    })
+}
+
+/// Runs an export that can fail.
+#[inline]
+pub(super) unsafe fn call(error: *mut *mut ullage_error_t, work: impl FnOnce() -> Result<()>) -> i32 {
+    let Err(cause) = barrier(work) else { return ULLAGE_OK };
+    let code = cause.code() as i32;
+    if !error.is_null() {
+        error.write(boxed(ullage_error_t::new(cause)));
+    }
+    code
+}
+
+/// Runs an export that can fail, and has one output.
+#[inline]
+pub(super) unsafe fn produce<T: Default>(
+    output: *mut T,
+    error: *mut *mut ullage_error_t,
+    work: impl FnOnce() -> Result<T>,
+) -> i32 {
+    call(error, || {
+        if output.is_null() {
+            return Err(null("the output"));
+        }
+        output.write(T::default());
+        output.write(work()?);
+        Ok(())
+    })
+}
+
+/// The same where the caller may decline the output, which is then never made.
+#[inline]
+pub(super) unsafe fn offer<T, U: Default>(
+    output: *mut U,
+    error: *mut *mut ullage_error_t,
+    work: impl FnOnce() -> Result<T>,
+    convert: impl FnOnce(T) -> U,
+) -> i32 {
+    match output.is_null() {
+        true => call(error, || work().map(drop)),
+        false => produce(output, error, || work().map(convert)),
+    }
+}
+
+/// Runs an export that cannot report failure.
+#[inline]
+pub(super) fn read<T: Default>(work: impl FnOnce() -> Option<T>) -> T {
+    barrier(|| Ok(work())).ok().flatten().unwrap_or_default()
+}
+
+pub(super) fn boxed<T>(object: T) -> *mut T {
+    Box::into_raw(Box::new(object))
+}
+
+pub(super) unsafe fn free<T>(object: *mut T) {
+    read(|| (!object.is_null()).then(|| drop(Box::from_raw(object))))
+}
+
+/// Standard error is the host's. A panic still ends as an error, and `RUST_BACKTRACE` shows it in full.
+pub(super) fn silence_panics() {
+    static DONE: AtomicBool = AtomicBool::new(cfg!(test));
+    if !DONE.swap(true, Ordering::Relaxed) && std::env::var_os("RUST_BACKTRACE").is_none() {
+        panic::set_hook(Box::new(|_| {}));
+    }
+}
+
+pub(super) fn invalid(why: impl AsRef<str>) -> Error {
+    Error::new(ErrorCode::InvalidArgument, why)
+}
+
+pub(super) fn null(name: &str) -> Error {
+    invalid(format!("{name} is NULL"))
+}
+
+#[inline]
+pub(super) fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
+    argument.ok_or_else(|| null(name))
+}
+
+pub(super) fn utf8<'a>(bytes: &'a [u8], name: &str) -> Result<&'a str> {
+    str::from_utf8(bytes).map_err(|at| invalid(format!("{name} is not UTF-8 at byte {}", at.valid_up_to())))
+}
+
+pub(super) unsafe fn optional_text<'a>(text: *const c_char, name: &str) -> Result<Option<&'a str>> {
+    (!text.is_null()).then(|| utf8(CStr::from_ptr(text).to_bytes(), name)).transpose()
+}
+
+pub(super) unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
+    required(optional_text(text, name)?, name)
+}
+
+pub(super) unsafe fn array<'a, T>(first: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    match count {
+        0 => Ok(&[]),
+        _ if first.is_null() => Err(null(name)),
+        _ if count > isize::MAX as usize / size_of::<T>() => {
+            Err(invalid(format!("{name} cannot have a length of {count}")))
+        }
+        _ => Ok(slice::from_raw_parts(first, count)),
+    }
+}
+
+/// Reads a struct that begins with its size. A newer header's longer one will do if its new fields are zero.
+///
+/// Once a struct has grown, this must also take its older sizes and fill the rest with zeros.
+pub(super) unsafe fn sized<T>(given: *const T, name: &str) -> Result<T> {
+    let size = given.cast::<usize>().read_unaligned();
+    if !(size_of::<T>()..=STRUCT_MAX_BYTES).contains(&size) {
+        return Err(invalid(format!("the struct_size of {name} is {size}; set it with sizeof")));
+    }
+    if slice::from_raw_parts(given.add(1).cast::<u8>(), size - size_of::<T>()).iter().any(|byte| *byte != 0) {
+        let why = format!("{name} sets a field that ullage {} does not have", env!("CARGO_PKG_VERSION"));
+        return Err(Error::new(ErrorCode::Unsupported, why));
+    }
+    Ok(given.read_unaligned())
+}
+
+#[inline]
+pub(super) fn duration(milliseconds: i64, name: &str) -> Result<Duration> {
+    let positive = u64::try_from(milliseconds);
+    let positive =
+        positive.map_err(|_| invalid(format!("{name} is {milliseconds}; it cannot be negative")))?;
+    Ok(Duration::from_millis(positive.min(LONGEST_MS)))
+}
+
+pub(super) fn c_text(text: &str) -> CString {
+    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
+}
+
+/// For `ullage_string_free`.
+pub(super) fn owned_text(text: impl AsRef<str>) -> *mut c_char {
+    c_text(text.as_ref()).into_raw()
+}
+
+/// A pointer to text that is empty, and not null, by default.
+pub(super) struct Borrowed(pub *const c_char);
+
+impl Default for Borrowed {
+    fn default() -> Borrowed {
+        Borrowed(c"".as_ptr())
+    }
+}
+
+pub(super) fn read_text<'a>(work: impl FnOnce() -> Option<&'a CString>) -> *const c_char {
+    read(|| Some(Borrowed(work()?.as_ptr()))).0
+}
+
+pub(super) fn read_object<'a, T: 'a>(work: impl FnOnce() -> Option<&'a T>) -> *const T {
+    read(|| work().map(ptr::from_ref))
+}
+
+/// A callback's context, which is released when the last thread that could call it is done.
+pub(super) struct UserData {
+    pointer: *mut c_void,
+    release: ullage_release_t,
+}
+
+// SAFETY: the header says that callbacks, and the release, run on the library's threads.
+unsafe impl Send for UserData {}
+// SAFETY: as above.
+unsafe impl Sync for UserData {}
+
+impl UserData {
+    pub fn new(pointer: *mut c_void, release: ullage_release_t) -> UserData {
+        UserData { pointer, release }
+    }
+
+    pub fn pointer(&self) -> *mut c_void {
+        self.pointer
+    }
+}
+
+impl Drop for UserData {
+    fn drop(&mut self) {
+        if let Some(release) = self.release {
+            // SAFETY: the two were given together, for this one call.
+            unsafe { release(self.pointer) }
+        }
+    }
+}
+
+/// An output that is -1 on failure, since 0 is a descriptor.
+#[repr(transparent)]
+pub(super) struct Descriptor(pub std::ffi::c_int);
+
+impl Default for Descriptor {
+    fn default() -> Descriptor {
+        Descriptor(-1)
+    }
+}

@@ -1,0 +1,135 @@
+//! The results of sends, read field by field.
+
+use super::boundary::{free, read, read_object};
+use super::common::{ullage_error_t, ullage_view_t};
+use super::constants::{ULLAGE_SEND_NOT_STORED, ULLAGE_SEND_POSSIBLY_STORED};
+use crate::{Result, SendReceipt};
+
+/// The ends of sends, numbered from 0. One that failed has only a tag, a status and an error.
+pub struct ullage_results_t {
+    pub(super) results: Vec<Finished>,
+    pub(super) is_lent: bool,
+}
+
+pub(super) struct Finished {
+    pub tag: u64,
+    pub result: std::result::Result<SendReceipt, ullage_error_t>,
+}
+
+impl Finished {
+    pub fn status(&self) -> i32 {
+        match &self.result {
+            Ok(receipt) => receipt.status() as i32,
+            Err(error) if error.cause().possibly_stored() => ULLAGE_SEND_POSSIBLY_STORED,
+            Err(_) => ULLAGE_SEND_NOT_STORED,
+        }
+    }
+}
+
+impl ullage_results_t {
+    pub(super) fn new(results: impl Iterator<Item = (u64, Result<SendReceipt>)>) -> ullage_results_t {
+        let results =
+            results.map(|(tag, result)| Finished { tag, result: result.map_err(ullage_error_t::new) });
+        ullage_results_t { results: results.collect(), is_lent: false }
+    }
+}
+
+fn field<T: Default>(
+    results: Option<&ullage_results_t>,
+    index: usize,
+    pick: impl FnOnce(&SendReceipt) -> T,
+) -> T {
+    read(|| results?.results.get(index)?.result.as_ref().ok().map(pick))
+}
+
+/// How many results there are.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_count(results: Option<&ullage_results_t>) -> usize {
+    read(|| Some(results?.results.len()))
+}
+
+/// The number that was given with an asynchronous send. For a synchronous one, the message's index.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_tag(results: Option<&ullage_results_t>, index: usize) -> u64 {
+    read(|| Some(results?.results.get(index)?.tag))
+}
+
+/// One of ULLAGE_SEND_*. Where there is no such result, ULLAGE_SEND_NOT_STORED.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_status(results: Option<&ullage_results_t>, index: usize) -> i32 {
+    read(|| Some(results?.results.get(index).map(Finished::status))).unwrap_or(ULLAGE_SEND_NOT_STORED)
+}
+
+/// Why the send failed, or NULL if the message is stored.
+/// Any thread; does not block; the error belongs to the results.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_error(
+    results: Option<&ullage_results_t>,
+    index: usize,
+) -> *const ullage_error_t {
+    read_object(|| results?.results.get(index)?.result.as_ref().err())
+}
+
+/// The id that consumers see.
+/// Any thread; does not block; the view belongs to the results.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_id(results: Option<&ullage_results_t>, index: usize) -> ullage_view_t {
+    field(results, index, |receipt| ullage_view_t::of(receipt.id()))
+}
+
+/// The broker's id, which says where the record lies.
+/// Any thread; does not block; the view belongs to the results.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_offset_id(
+    results: Option<&ullage_results_t>,
+    index: usize,
+) -> ullage_view_t {
+    field(results, index, |receipt| ullage_view_t::of(receipt.offset_id()))
+}
+
+/// The topic of the queue that took the message.
+/// Any thread; does not block; the view belongs to the results.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_topic(results: Option<&ullage_results_t>, index: usize) -> ullage_view_t {
+    field(results, index, |receipt| ullage_view_t::of(&receipt.queue().topic))
+}
+
+/// The broker of that queue.
+/// Any thread; does not block; the view belongs to the results.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_broker(results: Option<&ullage_results_t>, index: usize) -> ullage_view_t {
+    field(results, index, |receipt| ullage_view_t::of(&receipt.queue().broker))
+}
+
+/// The number of that queue.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_queue_id(results: Option<&ullage_results_t>, index: usize) -> i32 {
+    field(results, index, |receipt| receipt.queue().id)
+}
+
+/// The message's place in that queue. For a delayed message, that of the copy in a system topic.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_offset(results: Option<&ullage_results_t>, index: usize) -> i64 {
+    field(results, index, SendReceipt::offset)
+}
+
+/// How often the message was sent, from 1. An earlier attempt may have stored it as well.
+/// Any thread; does not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn ullage_results_attempts(results: Option<&ullage_results_t>, index: usize) -> u32 {
+    field(results, index, SendReceipt::attempts)
+}
+
+/// Frees results that came through a `results` output. A callback's are left alone.
+/// One thread at a time; does not block.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_results_free(results: *mut ullage_results_t) {
+    if results.as_ref().is_some_and(|results| !results.is_lent) {
+        free(results)
+    }
+}

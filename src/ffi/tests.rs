@@ -1,0 +1,111 @@
+use std::path::Path;
+use std::{fs, ptr};
+
+use super::boundary::{call, read};
+use super::common::{ullage_error_free, ullage_error_t};
+use super::constants::*;
+use crate::{ErrorCode, EventKind, SendStatus};
+
+const HEADERS: [(&str, &str); 2] = [
+    ("ullage.h", include_str!(concat!(env!("OUT_DIR"), "/ullage.h"))),
+    ("ullage_mock.h", include_str!(concat!(env!("OUT_DIR"), "/ullage_mock.h"))),
+];
+
+#[test]
+fn the_committed_headers_are_fresh() {
+    for (name, generated) in HEADERS {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("include").join(name);
+        if std::env::var_os("ULLAGE_UPDATE").is_some() {
+            fs::write(&path, generated).unwrap();
+        }
+        let is_fresh = fs::read_to_string(&path).unwrap() == generated;
+        assert!(is_fresh, "include/{name} is stale: run ULLAGE_UPDATE=1 cargo test --lib ffi");
+    }
+}
+
+#[test]
+fn every_function_says_which_threads_may_call_it_and_whether_it_blocks() {
+    let declarations = HEADERS.iter().flat_map(|header| header.1.split("\n\n"));
+    let functions: Vec<_> =
+        declarations.filter(|text| text.ends_with(");") && !text.contains("typedef")).collect();
+    assert!(functions.len() > 100);
+    for function in functions {
+        let rule =
+            function.split_once("/// Any thread; ").or(function.split_once("/// One thread at a time; "));
+        assert!(
+            rule.is_some_and(|rule| rule.1.starts_with("does not block") || rule.1.starts_with("blocks")),
+            "{function}"
+        );
+    }
+}
+
+#[test]
+fn the_numbers_are_those_of_the_rust_api() {
+    // The match stops compiling when a variant has no constant.
+    macro_rules! same {
+        ($kind:ident: $($variant:ident = $constant:ident,)*) => {
+            for variant in [$($kind::$variant),*] {
+                assert_eq!(variant as i32, match variant { $($kind::$variant => $constant),* });
+            }
+        };
+    }
+    same! { ErrorCode:
+        InvalidArgument = ULLAGE_ERROR_INVALID_ARGUMENT,
+        InvalidOption = ULLAGE_ERROR_INVALID_OPTION,
+        InvalidGroup = ULLAGE_ERROR_INVALID_GROUP,
+        InvalidTopic = ULLAGE_ERROR_INVALID_TOPIC,
+        InvalidFilter = ULLAGE_ERROR_INVALID_FILTER,
+        InvalidMessage = ULLAGE_ERROR_INVALID_MESSAGE,
+        InvalidState = ULLAGE_ERROR_INVALID_STATE,
+        Closed = ULLAGE_ERROR_CLOSED,
+        Forked = ULLAGE_ERROR_FORKED,
+        TimedOut = ULLAGE_ERROR_TIMED_OUT,
+        NameServerUnreachable = ULLAGE_ERROR_NAME_SERVER_UNREACHABLE,
+        BrokerUnreachable = ULLAGE_ERROR_BROKER_UNREACHABLE,
+        TopicNotFound = ULLAGE_ERROR_TOPIC_NOT_FOUND,
+        GroupNotFound = ULLAGE_ERROR_GROUP_NOT_FOUND,
+        PermissionDenied = ULLAGE_ERROR_PERMISSION_DENIED,
+        BrokerBusy = ULLAGE_ERROR_BROKER_BUSY,
+        BrokerError = ULLAGE_ERROR_BROKER_ERROR,
+        Protocol = ULLAGE_ERROR_PROTOCOL,
+        CorruptMessage = ULLAGE_ERROR_CORRUPT_MESSAGE,
+        OffsetOutOfRange = ULLAGE_ERROR_OFFSET_OUT_OF_RANGE,
+        ConsumeTimeout = ULLAGE_ERROR_CONSUME_TIMEOUT,
+        Unfenced = ULLAGE_ERROR_UNFENCED,
+        DrainTimeout = ULLAGE_ERROR_DRAIN_TIMEOUT,
+        GroupMisconfigured = ULLAGE_ERROR_GROUP_MISCONFIGURED,
+        Stalled = ULLAGE_ERROR_STALLED,
+        Io = ULLAGE_ERROR_IO,
+        Internal = ULLAGE_ERROR_INTERNAL,
+        BufferFull = ULLAGE_ERROR_BUFFER_FULL,
+        Unsupported = ULLAGE_ERROR_UNSUPPORTED,
+        Tls = ULLAGE_ERROR_TLS,
+    }
+    same! { EventKind:
+        Assigned = ULLAGE_EVENT_ASSIGNED,
+        Revoked = ULLAGE_EVENT_REVOKED,
+        Lost = ULLAGE_EVENT_LOST,
+        Throttled = ULLAGE_EVENT_THROTTLED,
+        Error = ULLAGE_EVENT_ERROR,
+        Log = ULLAGE_EVENT_LOG,
+        Allocate = ULLAGE_EVENT_ALLOCATE,
+    }
+    same! { SendStatus:
+        Ok = ULLAGE_SEND_OK,
+        FlushDiskTimeout = ULLAGE_SEND_FLUSH_DISK_TIMEOUT,
+        FlushSlaveTimeout = ULLAGE_SEND_FLUSH_SLAVE_TIMEOUT,
+        SlaveNotAvailable = ULLAGE_SEND_SLAVE_NOT_AVAILABLE,
+    }
+}
+
+#[test]
+fn a_panic_ends_as_an_error_that_quotes_it() {
+    let mut error: *mut ullage_error_t = ptr::null_mut();
+    // SAFETY: `error` is a place for the error, which is freed once.
+    unsafe {
+        assert_eq!(call(&raw mut error, || panic!("planted")), ULLAGE_ERROR_INTERNAL);
+        assert_eq!((*error).cause().message(), "a fault in the library: planted");
+        ullage_error_free(error);
+    }
+    assert_eq!(read::<usize>(|| panic!("planted")), 0);
+}
