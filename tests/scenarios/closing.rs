@@ -1,0 +1,101 @@
+//! What `close` does and reports.
+
+use std::time::Instant;
+
+use crate::support::*;
+
+#[test]
+fn close_waits_for_handlers_then_commits_and_unregisters() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..20);
+        let member = site.subscriber(&queue.topic, "concurrency=4 commit_interval_ms=10min");
+        let latch = member.handle_after_latch();
+        member.wait_for_seen(4);
+        std::thread::scope(|scope| {
+            let closers = [(); 2].map(|()| scope.spawn(|| member.close(PATIENCE)));
+            member.wait_for_gauges(json!({"state": "closing"}));
+            member.wait_for_queue(&queue, json!({"state": "draining"}));
+            assert_eq!(site.listed().len(), 1);
+            latch.open();
+            closers.into_iter().for_each(|closer| closer.join().unwrap().unwrap());
+        });
+        assert_eq!((site.committed(&queue), site.listed()), (Some(4), vec![]));
+        member.expect(0..4);
+        assert_eq!(member.gauges()["state"], "closed");
+        assert_fails(member.subscribe(&queue.topic, "*"), ErrorCode::Closed, "closed");
+    });
+}
+
+#[test]
+fn close_gives_up_on_a_stuck_handler_and_says_what_was_left() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        let (member, latch) = (site.subscriber(&queue.topic, ""), Latch::default());
+        let own = latch.clone();
+        member.handle(move |batch| {
+            if number(&batch[0]) == 6 {
+                own.wait();
+            }
+            Outcome::Ack
+        });
+        member.wait_for_queue(&queue, json!({"committed_offset": 6, "held_messages": 1}));
+        let began = Instant::now();
+        let left = "1 messages unsettled and 3 finished";
+        // It returns while the latch is shut, so it did not wait for the handler.
+        wait_until("the close", || member.close(ms(1000)).unwrap_err().code() != ErrorCode::TimedOut);
+        assert!(began.elapsed() >= ms(700));
+        assert_fails(member.close(ms(0)), ErrorCode::DrainTimeout, left);
+        latch.open();
+        assert_eq!(site.subscriber(&queue.topic, "").consume(4), list(6..10));
+    });
+}
+
+#[test]
+fn polls_serve_the_drain_of_a_close_that_does_not_block() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        let member = site.subscriber(&queue.topic, "");
+        let messages = member.take(4);
+        member.begin_close(PATIENCE).unwrap();
+        member.end(&messages[2..], Outcome::Ack);
+        member.end(&messages[..2], Outcome::Release);
+        // They lie below finished work, so they would make that repeat.
+        assert_eq!(member.consume(2), [0, 1]);
+        assert_fails(member.poll(PATIENCE), ErrorCode::Closed, "closed");
+        member.finish();
+        assert_eq!(site.committed(&queue), Some(4));
+    });
+}
+
+#[test]
+fn a_callback_may_close_its_own_consumer() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        let member = site.subscriber(&queue.topic, "concurrency=1");
+        let own = member.weak();
+        member.handle(move |_| {
+            own.upgrade().unwrap().close(PATIENCE).unwrap();
+            Outcome::Ack
+        });
+        member.wait_for_gauges(json!({"state": "closed"}));
+        member.finish();
+        assert_eq!((member.numbers(), site.committed(&queue)), (vec![0], Some(1)));
+    });
+}
+
+#[test]
+fn a_retry_just_before_the_close_is_stored_for_the_next_member() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..1);
+        let first = site.subscriber(&queue.topic, "");
+        first.end(&first.take(1), Outcome::Retry);
+        first.finish();
+        let again = site.subscriber(&queue.topic, "from=last").one();
+        assert_eq!((number(&again), again.attempt()), (0, 2));
+    });
+}

@@ -1,0 +1,142 @@
+//! Subscriptions and their filters.
+
+use crate::support::*;
+
+#[test]
+fn a_tag_filter_delivers_its_tags_alone_and_commits_past_the_rest() {
+    everywhere(|site| {
+        let queue = site.queue();
+        // "Aa" and "BB" have the same hash, so the broker lets both through.
+        site.send_with(&queue, 0..100, |n, message| match n % 5 {
+            4 => message,
+            kind => message.tags(["Aa", "已付", "BB", "other"][kind as usize]),
+        });
+        let member = site.member("");
+        member.subscribe(&queue.topic, " Aa||已付 ").unwrap();
+        member.handle(|_| Outcome::Ack);
+        site.wait_for_commit(&queue, 100);
+        member.expect((0..100).filter(|n| n % 5 < 2));
+    });
+}
+
+#[test]
+fn a_run_of_filtered_messages_longer_than_the_span_is_passed_over() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send_with(&queue, 0..3000, |n, message| {
+            message.tags(if n % 1000 == 500 { "rare" } else { "usual" })
+        });
+        let member = site.member("queue_max_span=50");
+        member.subscribe(&queue.topic, "rare").unwrap();
+        assert_eq!(member.consume(3), [500, 1500, 2500]);
+        site.wait_for_commit(&queue, 3000);
+    });
+}
+
+#[test]
+fn an_sql_filter_selects_by_properties_and_commits_past_the_rest() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send_with(&queue, 0..60, |n, message| {
+            let message = message.property("amount", ["5", "50", "500"][n as usize % 3]);
+            if n < 30 { message.property("region", "东") } else { message }
+        });
+        let member = site.member("");
+        member.subscribe_sql(&queue.topic, "amount > 10 AND region = '东'").unwrap();
+        member.handle(|_| Outcome::Ack);
+        site.wait_for_commit(&queue, 60);
+        member.expect((0..30).filter(|n| n % 3 > 0));
+    });
+}
+
+#[test]
+fn a_bad_sql_filter_is_reported_and_skips_nothing_until_it_is_mended() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send_with(&queue, 0..10, |_, message| message.property("amount", "50"));
+        let member = site.member("");
+        member.subscribe_sql(&queue.topic, "amount >>> AND").unwrap();
+        member.wait_for_error(ErrorCode::InvalidFilter, &queue.topic);
+        member.assert_nothing_comes();
+        member.subscribe_sql(&queue.topic, "amount > 10").unwrap();
+        assert_eq!(member.consume(10), list(0..10));
+    });
+}
+
+#[test]
+fn a_new_filter_applies_to_later_messages() {
+    everywhere(|site| {
+        let queue = site.queue();
+        let send = |numbers| {
+            site.send_with(&queue, numbers, |n, message| message.tags(["even", "odd"][n as usize % 2]))
+        };
+        send(0..10);
+        let member = site.member("");
+        member.subscribe(&queue.topic, "even").unwrap();
+        assert_eq!(member.consume(5), [0, 2, 4, 6, 8]);
+        site.wait_for_commit(&queue, 10);
+        member.subscribe(&queue.topic, "odd").unwrap();
+        send(10..20);
+        assert_eq!(member.consume(5), [11, 13, 15, 17, 19]);
+    });
+}
+
+#[test]
+fn topics_come_and_go_while_others_run() {
+    everywhere(|site| {
+        let (kept, passing) = (site.queue(), site.queue());
+        let member = site.reader(&kept.topic, "");
+        site.send(&kept, 0..10);
+        site.send(&passing, 10..20);
+        member.expect(0..10);
+        member.subscribe(&passing.topic, "*").unwrap();
+        member.expect(0..20);
+        member.wait_for_queues(4);
+
+        member.unsubscribe(&passing.topic).unwrap();
+        wait_until("the topic to go", || member.topic_gauges(&passing.topic).is_null());
+        assert_eq!(member.told(EventKind::Revoked), site.queues(&passing.topic, 1));
+        assert_eq!(site.committed(&passing), Some(10));
+        site.send(&passing, 30..40);
+        site.send(&kept, 20..30);
+        member.expect(0..30);
+
+        member.subscribe(&passing.topic, "*").unwrap();
+        member.expect(0..40);
+    });
+}
+
+#[test]
+fn a_member_without_topics_leaves_the_group_and_can_come_back() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..5);
+        let member = site.subscriber(&queue.topic, "");
+        assert_eq!(member.consume(5), list(0..5));
+        member.unsubscribe(&queue.topic).unwrap();
+        wait_until("the group to be empty", || site.listed().is_empty());
+        assert_fails(member.unsubscribe(&queue.topic), ErrorCode::InvalidState, &queue.topic);
+
+        site.send(&queue, 5..6);
+        member.subscribe(&queue.topic, "*").unwrap();
+        member.end(&member.take(1), Outcome::Retry);
+        let again = member.one();
+        assert_eq!((number(&again), again.attempt()), (5, 2));
+    });
+}
+
+#[test]
+fn subscribing_again_during_the_drain_repeats_and_loses_nothing() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..20);
+        let member = site.subscriber(&queue.topic, "");
+        let first = member.take(3);
+        member.unsubscribe(&queue.topic).unwrap();
+        member.wait_for_queue(&queue, json!({"state": "draining"}));
+        member.subscribe(&queue.topic, "*").unwrap();
+        member.end(&first, Outcome::Ack);
+        assert_eq!(member.consume(17), list(3..20));
+        member.wait_for_queues(2);
+    });
+}

@@ -1,0 +1,15 @@
+//! Scenarios that need scripted faults, spoilt records or a cluster of their own, and so never run on a real one.
+
+mod outages;
+mod records;
+mod refusals;
+
+const PULL: i32 = 11;
+const READ_OFFSET: i32 = 14;
+const COMMIT: i32 = 15;
+const HEARTBEAT: i32 = 34;
+const SEND_BACK: i32 = 36;
+const LOCK: i32 = 41;
+
+const SYSTEM_ERROR: i32 = 1;
+const NO_PERMISSION: i32 = 16;

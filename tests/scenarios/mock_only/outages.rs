@@ -1,0 +1,159 @@
+//! Nodes that stop, freeze, come back or are new.
+
+use super::*;
+use crate::support::*;
+
+#[test]
+fn either_name_server_is_enough() {
+    on_mocks_with(
+        |builder| builder.name_servers(2),
+        |site| {
+            let queues = [site.queue(), site.queue()];
+            site.send_to_each(&queues, 0, 5);
+            let by_name = site.name_servers.replace("127.0.0.1", "localhost");
+            let member = site.member(&format!("name_servers={by_name} request_timeout_ms=500"));
+            for (server, queue) in ["name-server-1", "name-server-2"].into_iter().zip(&queues) {
+                site.mock().freeze_node(server).unwrap();
+                member.subscribe(&queue.topic, "*").unwrap();
+                member.consume(5);
+                site.mock().start_node(server).unwrap();
+            }
+        },
+    );
+}
+
+#[test]
+fn an_unreachable_name_server_is_an_event_and_stops_no_queue() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..5);
+        site.mock().freeze_node("name-server-1").unwrap();
+        let member = site.reader(&queue.topic, "request_timeout_ms=500 route_refresh_interval_ms=100");
+        member.wait_for_error(ErrorCode::NameServerUnreachable, &site.name_servers);
+        site.mock().start_node("name-server-1").unwrap();
+        member.expect(0..5);
+        site.mock().freeze_node("name-server-1").unwrap();
+        site.mock().append(&queue, b"5", &[]).unwrap();
+        member.expect(0..6);
+    });
+}
+
+/// A request to the frozen broker outlasts the scenario, so whatever waited for one would fail.
+#[test]
+fn a_frozen_broker_does_not_delay_the_other() {
+    on_mocks(|site| {
+        for (frozen, other) in [("broker-a", "broker-b"), ("broker-b", "broker-a")] {
+            let queue = Queue::new(site.topic(1), other, 0);
+            let member = |from| {
+                site.reader(
+                    &queue.topic,
+                    &format!("request_timeout_ms=10min from={from} group={}", site.unused_name()),
+                )
+            };
+            let running = member("first");
+            running.wait_for_queues(2);
+            site.mock().freeze_node(frozen).unwrap();
+            let members = [running, member("first"), member("last")];
+            time_between_messages();
+            site.send(&queue, 0..100);
+            members.iter().for_each(|member| member.expect(0..100));
+            site.mock().start_node(frozen).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_close_ends_at_its_deadline_beside_a_frozen_broker_and_commits_on_the_other() {
+    on_mocks(|site| {
+        let topic = site.topic(1);
+        let queues = site.queues(&topic, 1);
+        site.send_to_each(&queues, 0, 3);
+        let member = site.subscriber(&topic, "request_timeout_ms=10min commit_interval_ms=10min");
+        queues.iter().for_each(|queue| drop(member.wait_for_queue(queue, json!({"committed_offset": 0}))));
+        member.consume(6);
+        site.mock().freeze_node("broker-a").unwrap();
+        member.begin_close(ms(2000)).unwrap();
+        assert_fails(member.close(PATIENCE), ErrorCode::DrainTimeout, "3 finished but not committed");
+        assert_eq!(site.committed(&queues[1]), Some(3));
+    });
+}
+
+#[test]
+fn a_broker_that_leaves_loses_its_queues_and_they_flow_again_when_it_returns() {
+    on_mocks(|site| {
+        let topic = site.topic(1);
+        let queues = site.queues(&topic, 1);
+        site.send(&queues[0], 0..4);
+        let member = site.subscriber(&topic, "");
+        member.consume(2);
+        site.wait_for_commit(&queues[0], 2);
+        let held = member.take(2);
+        site.mock().stop_node("broker-a").unwrap();
+        assert_eq!(member.wait_for_event(EventKind::Lost, "broker-a").queues(), &queues[..1]);
+        assert_eq!(member.settle(&tokens(&held), Outcome::Ack).unwrap(), 0);
+        site.send(&queues[1], 4..6);
+        assert_eq!(member.consume(2), [4, 5]);
+        site.mock().start_node("broker-a").unwrap();
+        assert_eq!(member.consume(2), [2, 3]);
+    });
+}
+
+#[test]
+fn a_new_broker_is_read_from_its_beginning() {
+    on_mocks(|site| {
+        let topic = site.topic(1);
+        let members = [(); 2].map(|()| site.reader(&topic, "from=last route_refresh_interval_ms=100"));
+        wait_for_shares(&members.each_ref(), &[1, 1]);
+        site.mock().add_broker("broker-c").unwrap();
+        site.mock().set_topic("broker-c", &topic, 2, 2, 6).unwrap();
+        let queues = [0, 1].map(|id| Queue::new(&topic, "broker-c", id));
+        for queue in &queues {
+            site.mock().append(queue, queue.id.to_string().as_bytes(), &[]).unwrap();
+        }
+        wait_for_shares(&members.each_ref(), &[2, 2]);
+        queues.iter().for_each(|queue| site.wait_for_commit(queue, 1));
+        assert_eq!(sorted([members[0].numbers(), members[1].numbers()].concat()), [0, 1]);
+    });
+}
+
+#[test]
+fn a_cut_connection_costs_a_sole_member_no_repeat() {
+    on_mocks(|site| {
+        for ordering in ["none", "queue"] {
+            let queue = site.queue();
+            site.send(&queue, 0..10);
+            let member =
+                site.subscriber(&queue.topic, &format!("ordering={ordering} commit_interval_ms=10min"));
+            member.consume(3);
+            let held = member.take(1);
+            site.mock().cut_connections("broker-a").unwrap();
+            member.wait_for_event(EventKind::Log, "is suspended");
+            member.end(&held, Outcome::Ack);
+            assert_eq!(member.consume(6), list(4..10));
+            member.finish();
+        }
+    });
+}
+
+#[test]
+fn a_member_whose_connection_flaps_holds_back_its_return() {
+    on_mocks(|site| {
+        let topic = site.topic(2);
+        let _other_client = site.register("127.0.0.1@other", &topic);
+        let member = site.reader(&topic, "instance_name=a");
+        let joins = || {
+            member.events(EventKind::Log).iter().filter(|event| event.text().contains("on broker-a")).count()
+        };
+        let mut began = std::time::Instant::now();
+        for count in [1, 2] {
+            wait_until("the member to join", || joins() == count);
+            // Only this member sends heartbeats, so its connection alone is closed.
+            began = std::time::Instant::now();
+            site.mock().script("broker-a", HEARTBEAT, 1, ullage::mock::Fault::Close).unwrap();
+            member.set("heartbeat_interval_ms", "100").unwrap();
+        }
+        member.wait_for_event(EventKind::Log, "is flapping");
+        wait_until("the member to return", || joins() == 3);
+        assert!(began.elapsed() >= ms(1000), "{:?}", began.elapsed());
+    });
+}

@@ -1,0 +1,151 @@
+//! Requests that a broker refuses or garbles.
+
+use ullage::mock::Fault;
+
+use super::*;
+use crate::support::*;
+
+fn refuse(site: &Site, request: i32, response: i32) {
+    site.mock().fail_next("broker-a", request, u32::MAX, response, "scripted").unwrap();
+}
+
+#[test]
+fn a_failed_send_back_keeps_the_message() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        refuse(site, SEND_BACK, SYSTEM_ERROR);
+        let member = site.subscriber(&queue.topic, "retry_pause_ms=20");
+        let outcomes = [Outcome::Retry, Outcome::DeadLetter, Outcome::Ack];
+        member
+            .take(3)
+            .into_iter()
+            .zip(outcomes)
+            .for_each(|(message, outcome)| member.end(&[message], outcome));
+        member.wait_for_error(ErrorCode::BrokerError, "could not be sent back");
+        let again = member.one();
+        assert_eq!((again.queue(), again.offset(), again.attempt()), (&queue, 0, 2));
+        member.end(&[again], Outcome::Ack);
+        site.wait_for_commit(&queue, 1);
+
+        site.mock().clear_faults().unwrap();
+        site.wait_for_commit(&queue, 3);
+        assert_eq!(site.dead_letters(1), [1]);
+        member.wait_for_queue(&queue, json!({"state": "flowing", "error": null}));
+    });
+}
+
+#[test]
+fn a_failed_offset_query_is_never_taken_for_no_offset() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        for from in ["first", "last"] {
+            site.store_offset(&queue, 6);
+            refuse(site, READ_OFFSET, SYSTEM_ERROR);
+            let member = site.subscriber(&queue.topic, &format!("from={from}"));
+            member.wait_for_error(ErrorCode::BrokerError, "reading the offset");
+            assert!(member.wait_for_queue(&queue, json!({"state": "positioning"}))["error"].is_string());
+            member.assert_nothing_comes();
+            site.mock().clear_faults().unwrap();
+            assert_eq!(member.consume(4), list(6..10));
+            member.finish();
+        }
+    });
+}
+
+#[test]
+fn a_refused_permission_is_named_and_the_consumer_goes_on_once_it_is_granted() {
+    on_mocks(|site| {
+        for request in [HEARTBEAT, READ_OFFSET, PULL] {
+            let queue = site.queue();
+            site.send(&queue, 0..3);
+            refuse(site, request, NO_PERMISSION);
+            let member = site.reader(&queue.topic, "");
+            member.wait_for_error(ErrorCode::PermissionDenied, &site.mock().address("broker-a").unwrap());
+            member.expect([]);
+            site.mock().clear_faults().unwrap();
+            member.expect(0..3);
+            member.finish();
+        }
+    });
+}
+
+#[test]
+fn a_queue_whose_pulls_fail_says_why() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.store_offset(&queue, 0);
+        refuse(site, PULL, SYSTEM_ERROR);
+        let member = site.reader(&queue.topic, "");
+        let gauges = member.wait_for_queue(&queue, json!({"state": "failing"}));
+        assert!(gauges["error"].as_str().unwrap().contains("scripted"), "{gauges}");
+        site.mock().clear_faults().unwrap();
+        site.send(&queue, 0..1);
+        member.wait_for_queue(&queue, json!({"state": "flowing", "error": null}));
+    });
+}
+
+#[test]
+fn a_close_whose_commit_is_refused_says_what_will_repeat() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        let member = site.subscriber(&queue.topic, "");
+        member.wait_for_queue(&queue, json!({"committed_offset": 0}));
+        refuse(site, COMMIT, SYSTEM_ERROR);
+        member.consume(3);
+        member.wait_for_error(ErrorCode::BrokerError, "committing");
+        member.begin_close(ms(300)).unwrap();
+        assert_fails(member.close(PATIENCE), ErrorCode::DrainTimeout, "3 finished but not committed");
+    });
+}
+
+#[test]
+fn a_broker_without_sql_filters_says_so() {
+    on_mocks_with(
+        |builder| builder.sql_filters(false),
+        |site| {
+            let (queue, member) = (site.queue(), site.member(""));
+            site.send(&queue, 0..3);
+            member.subscribe_sql(&queue.topic, "amount > 1").unwrap();
+            member.wait_for_error(ErrorCode::InvalidFilter, "enablePropertyFilter");
+            member.assert_nothing_comes();
+        },
+    );
+}
+
+#[test]
+fn a_malformed_frame_drops_its_connection_alone() {
+    on_mocks(|site| {
+        let topic = site.topic(1);
+        let (queues, member) = (site.queues(&topic, 1), site.reader(&topic, ""));
+        member.wait_for_queues(2);
+        site.mock().script("broker-a", PULL, 1, Fault::Malformed).unwrap();
+        let end = site.send_to_each(&queues, 0, 100);
+        member.wait_for_error(ErrorCode::Protocol, &site.mock().address("broker-a").unwrap());
+        member.expect(0..end);
+        let about_other =
+            member.events(EventKind::Log).into_iter().filter(|event| event.text().contains("broker-b"));
+        assert_eq!(about_other.count(), 1, "it joins there once");
+    });
+}
+
+#[test]
+fn without_its_lock_a_concurrent_member_goes_on_unfenced_and_an_ordered_one_waits() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        refuse(site, LOCK, SYSTEM_ERROR);
+        let hasty = "drain_timeout_ms=0 rebalance_damping_ms=0 request_timeout_ms=500";
+        let ordered =
+            site.reader(&queue.topic, &format!("{hasty} ordering=queue group={}", site.unused_name()));
+        let concurrent = site.reader(&queue.topic, hasty);
+        concurrent.wait_for_error(ErrorCode::Unfenced, &queue.to_string());
+        concurrent.wait_for_queue(&queue, json!({"unfenced": true, "committed_offset": 3}));
+        ordered.wait_for_queue(&queue, json!({"state": "locking"}));
+        ordered.expect([]);
+        site.mock().clear_faults().unwrap();
+        ordered.expect(0..3);
+    });
+}

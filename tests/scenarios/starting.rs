@@ -1,0 +1,114 @@
+//! Where a group starts, and offsets that lie outside their queue.
+
+use crate::support::*;
+
+#[test]
+fn a_stored_offset_counts_for_more_than_the_start() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        let first = site.subscriber(&queue.topic, "from=first");
+        assert_eq!(first.consume(4), list(0..4));
+        first.finish();
+        assert_eq!(site.subscriber(&queue.topic, "from=last").consume(6), list(4..10));
+    });
+}
+
+/// 4.9 says 0 for a young queue that has no offset, so the member cannot tell and starts there.
+fn history_read(site: &Site, queue: &Queue, end: u32) -> Vec<u32> {
+    list(0..site.committed(queue).map_or(0, |_| end))
+}
+
+#[test]
+fn from_last_skips_history_wherever_the_broker_lets_it_tell() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        let history = history_read(site, &queue, 10);
+        time_between_messages();
+        let member = site.reader(&queue.topic, "from=last");
+        site.wait_for_commit(&queue, 10);
+        site.send(&queue, 10..15);
+        member.expect(history.into_iter().chain(10..15));
+    });
+}
+
+#[test]
+fn from_a_time_starts_at_the_first_message_since() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..37);
+        let (history, time) = (history_read(site, &queue, 37), time_between_messages());
+        site.send(&queue, 37..50);
+        let member = site.reader(&queue.topic, &format!("from={time}"));
+        site.wait_for_commit(&queue, 50);
+        member.expect(history.into_iter().chain(37..50));
+    });
+}
+
+#[test]
+fn two_members_that_start_together_replay_no_history() {
+    everywhere(|site| {
+        let topic = site.topic(4);
+        let queues = site.queues(&topic, 4);
+        let end = site.send_to_each(&queues, 0, 5);
+        let history = history_read(site, &queues[0], end);
+        time_between_messages();
+        let (one, other) = (site.reader(&topic, "from=last"), site.reader(&topic, "from=last"));
+        time_between_messages();
+        let last = site.send_to_each(&queues, end, 5);
+        queues.iter().for_each(|queue| site.wait_for_commit(queue, 10));
+        assert_eq!(
+            sorted([one.numbers(), other.numbers()].concat()),
+            list(history.into_iter().chain(end..last))
+        );
+    });
+}
+
+/// The site's own producer may still hold the old route.
+fn add_queues_with_messages(site: &Site, topic: &str) {
+    site.admin.create_topic(topic, Some(2)).unwrap();
+    let producer = ullage::Producer::new(&site.config("")).unwrap();
+    for (body, broker) in [("0", "broker-a"), ("1", "broker-a"), ("2", "broker-b")] {
+        producer.send(&OutgoingMessage::new(topic, body).queue(broker, 1)).unwrap();
+    }
+}
+
+#[test]
+fn a_queue_added_later_is_read_from_its_beginning() {
+    everywhere(|site| {
+        let topic = site.topic(1);
+        let member = site.reader(&topic, "from=last");
+        member.wait_for_queues(2);
+        add_queues_with_messages(site, &topic);
+        member.set("route_refresh_interval_ms", "100").unwrap();
+        member.expect(0..3);
+    });
+}
+
+#[test]
+fn a_queue_added_while_the_group_was_stopped_is_read_from_its_beginning() {
+    everywhere(|site| {
+        let topic = site.topic(1);
+        let first = site.reader(&topic, "from=last");
+        first.wait_for_queues(2);
+        first.finish();
+        add_queues_with_messages(site, &topic);
+        time_between_messages();
+        site.reader(&topic, "from=last").expect(0..3);
+    });
+}
+
+#[test]
+fn an_offset_past_the_end_is_corrected_and_reported() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..5);
+        site.store_offset(&queue, 500);
+        let member = site.reader(&queue.topic, "");
+        member.wait_for_error(ErrorCode::OffsetOutOfRange, "500");
+        site.wait_for_commit(&queue, 5);
+        site.send(&queue, 5..8);
+        member.expect(5..8);
+    });
+}

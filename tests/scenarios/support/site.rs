@@ -1,0 +1,271 @@
+//! A cluster of two masters, with names that one scenario has to itself.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::ops::Range;
+use std::path::Path;
+use std::thread;
+
+use ullage::mock::{MockBuilder, MockCluster, Version};
+use ullage::{Admin, Config, Consumer, Producer};
+
+use super::*;
+
+pub struct Site {
+    pub group: String,
+    pub name_servers: String,
+    pub admin: Admin,
+    pub producer: Producer,
+    brokers: BTreeMap<String, String>,
+    mock: Option<MockCluster>,
+}
+
+pub fn everywhere(scenario: impl Fn(&Site) + Sync) {
+    let Some(directory) = std::env::var_os("ULLAGE_TEST_CLUSTER") else { return on_mocks(scenario) };
+    let text = std::fs::read(Path::new(&directory).join("cluster.json")).unwrap();
+    let cluster: Value = serde_json::from_slice(&text).unwrap();
+    let text = |value: &Value| value.as_str().unwrap().to_string();
+    let nodes = cluster["nodes"].as_array().unwrap().iter();
+    let brokers = nodes.map(|node| (text(&node["name"]), text(&node["address"]))).collect();
+    scenario(&Site::new(text(&cluster["name_servers"]), brokers, None));
+}
+
+pub fn on_mocks(scenario: impl Fn(&Site) + Sync) {
+    on_mocks_with(|builder| builder, scenario);
+}
+
+pub fn on_mocks_with(shape: impl Fn(MockBuilder) -> MockBuilder + Sync, scenario: impl Fn(&Site) + Sync) {
+    let run = |version| {
+        let builder = MockCluster::builder().brokers(2).version(version).delay_levels(&[ms(50)]);
+        let mock = shape(builder).start().unwrap();
+        let brokers = ["broker-a", "broker-b"].map(|name| (name.into(), mock.address(name).unwrap()));
+        scenario(&Site::new(mock.name_servers().into(), brokers.into(), Some(mock)));
+    };
+    thread::scope(|scope| {
+        for version in [Version::V4, Version::V5] {
+            let named = thread::Builder::new().name(format!("mock {version:?}"));
+            named.spawn_scoped(scope, move || run(version)).unwrap();
+        }
+    });
+}
+
+fn unique(kind: &str) -> String {
+    format!("{kind}-{:012x}", fastrand::u64(..1 << 48))
+}
+
+impl Site {
+    fn new(name_servers: String, brokers: BTreeMap<String, String>, mock: Option<MockCluster>) -> Site {
+        let mut config = Config::new();
+        let options = "compression=none\nrequest_timeout_ms=30s\nsend_timeout_ms=45s\nsend_retries=0";
+        config.set("name_servers", &name_servers).unwrap().load(options).unwrap();
+        let (admin, producer) = (Admin::new(&config).unwrap(), Producer::new(&config).unwrap());
+        Site { group: unique("group"), name_servers, admin, producer, brokers, mock }
+    }
+
+    pub fn mock(&self) -> &MockCluster {
+        self.mock.as_ref().expect("only scenarios in mock_only may script the cluster")
+    }
+
+    pub fn unused_name(&self) -> String {
+        unique("name")
+    }
+
+    /// A new topic with this many queues on each of the two brokers.
+    pub fn topic(&self, queues: u32) -> String {
+        let topic = unique("topic");
+        self.admin.create_topic(&topic, Some(queues)).unwrap();
+        topic
+    }
+
+    /// The queue on `broker-a` of a new topic that has one on each broker.
+    pub fn queue(&self) -> Queue {
+        Queue::new(self.topic(1), "broker-a", 0)
+    }
+
+    pub fn queues(&self, topic: &str, each: i32) -> Vec<Queue> {
+        let on = |broker| (0..each).map(move |id| Queue::new(topic, broker, id));
+        on("broker-a").chain(on("broker-b")).collect()
+    }
+
+    /// `options` are `name=value` pairs between spaces. The timeouts are such that a busy machine meets none.
+    pub fn config(&self, options: &str) -> Config {
+        let mut config = Config::new();
+        config.set("name_servers", &self.name_servers).unwrap().set("group", &self.group).unwrap();
+        let usual = "client_ip=127.0.0.1 from=first commit_interval_ms=20 request_timeout_ms=20s \
+                     send_timeout_ms=45s drain_timeout_ms=40s";
+        for pair in usual.split_whitespace().chain(options.split_whitespace()) {
+            let (name, value) = pair.split_once('=').unwrap();
+            config.set(name, value).unwrap();
+        }
+        config
+    }
+
+    /// A member whose events the scenario takes itself.
+    pub fn bare_member(&self, options: &str) -> Member {
+        Member::new(Consumer::new(&self.config(options)).unwrap())
+    }
+
+    pub fn member(&self, options: &str) -> Member {
+        let member = self.bare_member(options);
+        member.record_events(|_| {});
+        member
+    }
+
+    /// A member that has subscribed to all of a topic, and has no callback yet.
+    pub fn subscriber(&self, topic: &str, options: &str) -> Member {
+        let member = self.member(options);
+        member.subscribe(topic, "*").unwrap();
+        member
+    }
+
+    /// A subscriber whose callback acknowledges everything.
+    pub fn reader(&self, topic: &str, options: &str) -> Member {
+        let member = self.subscriber(topic, options);
+        member.handle(|_| Outcome::Ack);
+        member
+    }
+
+    /// Sends messages whose bodies are these numbers.
+    pub fn send(&self, queue: &Queue, numbers: Range<u32>) {
+        self.send_sized(queue, numbers, 0);
+    }
+
+    pub fn send_sized(&self, queue: &Queue, numbers: Range<u32>, bytes: usize) {
+        self.send_shaped(queue, numbers, bytes, |_, message| message);
+    }
+
+    /// `shape` adds tags, keys or properties to the message of a number.
+    pub fn send_with(
+        &self,
+        queue: &Queue,
+        numbers: Range<u32>,
+        shape: impl Fn(u32, OutgoingMessage<'_>) -> OutgoingMessage<'_>,
+    ) {
+        self.send_shaped(queue, numbers, 0, shape);
+    }
+
+    fn send_shaped(
+        &self,
+        queue: &Queue,
+        numbers: Range<u32>,
+        bytes: usize,
+        shape: impl Fn(u32, OutgoingMessage<'_>) -> OutgoingMessage<'_>,
+    ) {
+        let body =
+            |number: u32| number.to_string() + &" ".repeat(bytes.saturating_sub(number.to_string().len()));
+        let bodies: Vec<(u32, String)> = numbers.map(|number| (number, body(number))).collect();
+        let mut end = 0;
+        for chunk in bodies.chunks(((1 << 20) / (bytes + 2000)).max(1)) {
+            let plain = |body| OutgoingMessage::new(&queue.topic, body).queue(&queue.broker, queue.id);
+            let batch: Vec<_> = chunk.iter().map(|(number, body)| shape(*number, plain(body))).collect();
+            end = self.producer.send_batch(&batch).unwrap().last().unwrap().offset() + 1;
+        }
+        self.wait_until_readable(queue, end);
+    }
+
+    /// Sends as many to each queue, numbered on from `first`, and returns the next number.
+    pub fn send_to_each(&self, queues: &[Queue], first: u32, each: u32) -> u32 {
+        queues.iter().fold(first, |next, queue| {
+            self.send(queue, next..next + each);
+            next + each
+        })
+    }
+
+    /// A real broker indexes a message a moment after it has answered the send.
+    fn wait_until_readable(&self, queue: &Queue, at_least: i64) {
+        let fields = json!({"topic": queue.topic, "queueId": queue.id.to_string()});
+        let end = || offset_in(&self.ask(&queue.broker, 30, &fields).0);
+        wait_until("the messages to be indexed", || end() >= Some(at_least));
+    }
+
+    /// What the broker holds as the group's offset, read with no code of the library.
+    pub fn committed(&self, queue: &Queue) -> Option<i64> {
+        offset_in(&self.ask(&queue.broker, 14, &self.about(queue)).0)
+    }
+
+    #[track_caller]
+    pub fn wait_for_commit(&self, queue: &Queue, offset: i64) {
+        wait_until(&format!("the commit of {offset} on {queue}"), || self.committed(queue) == Some(offset));
+    }
+
+    pub fn store_offset(&self, queue: &Queue, offset: i64) {
+        // 5.x takes no offset for a group that it has never seen.
+        drop(self.register("127.0.0.1@passing", &queue.topic));
+        wait_until("the group to be empty", || self.listed().is_empty());
+        let mut fields = self.about(queue);
+        fields["commitOffset"] = offset.to_string().into();
+        assert_eq!(self.ask(&queue.broker, 15, &fields).0["code"], 0);
+    }
+
+    /// The client ids that `broker-a` lists for the group.
+    pub fn listed(&self) -> Vec<String> {
+        let (_, body) = self.ask("broker-a", 38, &json!({"consumerGroup": self.group}));
+        let list: Value = serde_json::from_slice(&body).unwrap_or_default();
+        sorted(list["consumerIdList"].as_array().into_iter().flatten().map(|id| id.as_str().unwrap().into()))
+    }
+
+    /// Registers an id over a connection of its own, as another client would, for as long as that is open.
+    pub fn register(&self, id: &str, topic: &str) -> TcpStream {
+        let subscription =
+            json!({"topic": topic, "subString": "*", "expressionType": "TAG", "subVersion": 1});
+        let body = json!({"clientID": id, "consumerDataSet": [{
+            "groupName": self.group, "consumeType": "CONSUME_PASSIVELY", "messageModel": "CLUSTERING",
+            "consumeFromWhere": "CONSUME_FROM_FIRST_OFFSET", "subscriptionDataSet": [subscription],
+        }]});
+        let mut stream = TcpStream::connect(&self.brokers["broker-a"]).unwrap();
+        assert_eq!(exchange(&mut stream, 34, &json!({}), body.to_string().as_bytes()).0["code"], 0);
+        stream
+    }
+
+    /// Waits for this many messages in the group's dead-letter topic.
+    #[track_caller]
+    pub fn dead_letters(&self, count: usize) -> Vec<u32> {
+        let topic = format!("%DLQ%{}", self.group);
+        wait_until("the dead-letter topic", || self.admin.route(&topic).is_ok());
+        let reader = self.reader(&topic, &format!("group={} route_refresh_interval_ms=200", unique("dead")));
+        reader.wait_for_seen(count);
+        reader.numbers()
+    }
+
+    pub fn has_dead_letters(&self) -> bool {
+        let fields = json!({"topic": format!("%DLQ%{}", self.group), "queueId": "0"});
+        ["broker-a", "broker-b"].iter().any(|broker| offset_in(&self.ask(broker, 30, &fields).0).unwrap() > 0)
+    }
+
+    fn about(&self, queue: &Queue) -> Value {
+        let id = queue.id.to_string();
+        json!({"consumerGroup": self.group, "topic": queue.topic, "queueId": id, "setZeroIfNotFound": "false"})
+    }
+
+    fn ask(&self, broker: &str, code: i32, fields: &Value) -> (Value, Vec<u8>) {
+        let address =
+            self.brokers.get(broker).cloned().unwrap_or_else(|| self.mock().address(broker).unwrap());
+        exchange(&mut TcpStream::connect(address).unwrap(), code, fields, &[])
+    }
+}
+
+fn offset_in(header: &Value) -> Option<i64> {
+    Some(header["extFields"]["offset"].as_str()?.parse().unwrap())
+}
+
+fn exchange(stream: &mut TcpStream, code: i32, fields: &Value, body: &[u8]) -> (Value, Vec<u8>) {
+    let header = json!({"code": code, "language": "JAVA", "version": 401, "opaque": 1, "flag": 0, "extFields": fields});
+    let header = header.to_string();
+    let lengths = [4 + header.len() + body.len(), header.len()].map(|len| (len as u32).to_be_bytes());
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(&[&lengths[0], &lengths[1], header.as_bytes(), body].concat()).unwrap();
+    loop {
+        let mut lengths = [[0; 4]; 2];
+        stream.read_exact(lengths.as_flattened_mut()).unwrap();
+        let [total, header_len] = lengths.map(|len| u32::from_be_bytes(len) as usize);
+        let mut frame = vec![0; total - 4];
+        stream.read_exact(&mut frame).unwrap();
+        // The broker's own requests may come first, and in its binary form.
+        let Some((header, body)) = frame.split_at_checked(header_len) else { continue };
+        let header: Value = serde_json::from_slice(header).unwrap();
+        if header["flag"].as_i64().unwrap() & 1 == 1 {
+            return (header, body.to_vec());
+        }
+    }
+}

@@ -1,0 +1,36 @@
+"""Runs the Rust scenarios of tests/scenarios on a real cluster."""
+
+import os
+import re
+import subprocess
+
+
+def run_scenarios(cluster, built, *arguments, **variables):
+    """Returns how many passed."""
+    run = subprocess.run(
+        ["cargo", "test", "--test", "scenarios", "--", *arguments],
+        cwd=built.root,
+        env={**os.environ, "ULLAGE_TEST_CLUSTER": str(cluster.directory), **variables},
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    return int(re.search(r"ok\. (\d+) passed", run.stdout)[1])
+
+
+def test_the_scenarios_hold_on_real_brokers(cluster, built):
+    # They mostly wait, so more run at once than there are cores.
+    assert run_scenarios(cluster, built, "--skip=mock_only::", "--test-threads=8") > 0
+
+
+def test_a_broadcast_member_goes_on_from_javas_file(cluster, built, java, processes, topic, group):
+    cluster.admin.create_topic(topic, 2)
+    java.producer(topic, 40, batch_size=1).finish()
+    consumer = java.consumer(topic, group, broadcast=True, shutdown_wait_ms=5000)
+    consumer.wait_until(lambda: len(consumer.events("message")) == 40, "every message")
+    consumer.stop()
+    (offsets,) = processes.directory.glob(f".rocketmq_offsets/*/{group}/offsets.json")
+    variables = {"ULLAGE_TEST_JAVA_OFFSETS": str(offsets), "ULLAGE_TEST_TOPIC": topic}
+    assert run_scenarios(cluster, built, "--ignored", "real_java_member", **variables) == 1
