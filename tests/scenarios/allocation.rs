@@ -191,3 +191,22 @@ fn beside_another_client_auto_is_averagely_and_sticky_says_that_it_cannot_be_use
         wait_for_shares(&[&auto, &sticky], &[3, 3]);
     });
 }
+
+#[test]
+fn nearby_and_consistent_hash_give_every_queue_one_owner() {
+    everywhere(|site| {
+        let topic = site.topic(4);
+        let queues = site.queues(&topic, 4);
+        let nearby = "allocation=nearby broker_zones=broker-a=east,broker-b=west";
+        let [west, east] = pair(site, &topic, nearby, "zone=west", "zone=east");
+        wait_for_assignment(&east, &queues[..4]);
+        wait_for_assignment(&west, &queues[4..]);
+
+        let ring =
+            pair(site, &topic, &format!("allocation=consistent_hash group={}", site.unused_name()), "", "");
+        wait_until("one owner each", || {
+            ring.iter().all(|member| member.topic_gauges(&topic)["members"] == 2)
+                && sorted(ring.iter().flat_map(|member| member.assignment().unwrap())) == queues
+        });
+    });
+}

@@ -198,3 +198,34 @@ fn a_member_takes_over_from_a_real_java_member() {
         assert_eq!(sorted(member.consume(end as usize)), list(0..end));
     });
 }
+
+#[test]
+fn an_ordered_broadcast_member_dead_letters_after_max_retries_and_goes_on() {
+    everywhere(|site| {
+        let (queue, (_folder, file)) = (site.queue(), new_file());
+        site.send(&queue, 0..3);
+        let member =
+            site.subscriber(&queue.topic, &using(&file, "ordering=queue max_retries=1 retry_pause_ms=20"));
+        member.handle(|batch| if number(&batch[0]) == 1 { Outcome::Retry } else { Outcome::Ack });
+        assert_eq!(list(member.wait_for_seen(4).iter().map(|seen| seen.number)), [0, 1, 1, 2]);
+        assert_eq!(site.dead_letters(1), [1]);
+    });
+}
+
+#[test]
+fn the_file_is_whole_and_current_while_the_member_runs() {
+    everywhere(|site| {
+        let (queue, (folder, file)) = (site.queue(), new_file());
+        site.send(&queue, 0..20);
+        let member = site.subscriber(&queue.topic, &using(&file, "commit_interval_ms=1"));
+        for _ in 0..15 {
+            member.consume(1);
+            serde_json::from_slice::<Value>(&fs::read(&file).unwrap()).unwrap();
+        }
+        member.wait_for_queue(&queue, json!({"committed_offset": 15}));
+        // The copy is what a crash would leave.
+        let copy = folder.path().join("copy");
+        fs::copy(&file, &copy).unwrap();
+        assert_eq!(site.subscriber(&queue.topic, &using(&copy, "")).consume(5), list(15..20));
+    });
+}

@@ -99,3 +99,32 @@ fn a_retry_just_before_the_close_is_stored_for_the_next_member() {
         assert_eq!((number(&again), again.attempt()), (0, 2));
     });
 }
+
+#[test]
+fn a_close_does_not_wait_out_the_pause_of_an_ordered_retry() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        let member = site.subscriber(&queue.topic, "ordering=queue retry_pause_ms=1h drain_timeout_ms=1h");
+        member.consume(1);
+        member.end(&member.take(1), Outcome::Retry);
+        member.begin_close(std::time::Duration::MAX).unwrap();
+        member.wait_for_gauges(json!({"state": "closed"}));
+        member.finish();
+        assert_eq!(site.committed(&queue), Some(1));
+    });
+}
+
+#[test]
+fn dropping_a_consumer_takes_it_out_of_the_group_and_frees_its_callback() {
+    everywhere(|site| {
+        let (topic, owned) = (site.topic(1), std::sync::Arc::new(Outcome::Ack));
+        let (consumer, watched) =
+            (ullage::Consumer::new(&site.config("")).unwrap(), std::sync::Arc::downgrade(&owned));
+        consumer.subscribe(&topic, "*").unwrap();
+        consumer.start(move |_| *owned).unwrap();
+        wait_until("the member to join", || site.listed().len() == 1);
+        drop(consumer);
+        wait_until("the member to go", || site.listed().is_empty() && watched.strong_count() == 0);
+    });
+}

@@ -187,3 +187,17 @@ fn an_idle_paused_or_throttled_member_is_not_stalled() {
         all().for_each(|member| assert!(member.errors(ErrorCode::Stalled).is_empty()));
     });
 }
+
+#[test]
+fn a_seek_past_the_end_is_reported_and_skips_no_later_message() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        let member = site.subscriber(&queue.topic, "");
+        member.consume(1);
+        member.seek(Scope::Queue(&queue), Position::Offset(1000)).unwrap();
+        member.wait_for_error(ErrorCode::OffsetOutOfRange, "1000");
+        site.send(&queue, 3..5);
+        assert_eq!(member.consume(2), [3, 4]);
+    });
+}

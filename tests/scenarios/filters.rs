@@ -140,3 +140,15 @@ fn subscribing_again_during_the_drain_repeats_and_loses_nothing() {
         member.wait_for_queues(2);
     });
 }
+
+#[test]
+fn messages_that_a_filter_selected_come_again_as_retries() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send_with(&queue, 0..1, |_, message| message.property("amount", "50"));
+        let member = site.member("");
+        member.subscribe_sql(&queue.topic, "amount > 10").unwrap();
+        member.end(&member.take(1), Outcome::Retry);
+        assert_eq!(member.one().attempt(), 2);
+    });
+}

@@ -157,3 +157,25 @@ fn a_member_whose_connection_flaps_holds_back_its_return() {
         assert!(began.elapsed() >= ms(1000), "{:?}", began.elapsed());
     });
 }
+
+#[test]
+fn a_member_that_was_replaced_while_cut_off_is_told_and_commits_nothing_old() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        let member = site.subscriber(&queue.topic, "");
+        let held = member.take(2);
+        site.wait_for_commit(&queue, 0);
+        site.mock().fail_next("broker-a", HEARTBEAT, u32::MAX, SYSTEM_ERROR, "scripted").unwrap();
+        site.mock().cut_connections("broker-a").unwrap();
+        member.wait_for_queue(&queue, json!({"state": "connecting"}));
+        member.assert_nothing_comes();
+        member.end(&held[..1], Outcome::Ack);
+        // As the queue's owner in the meantime would.
+        site.commit_as_member(&queue, 7);
+        site.mock().clear_faults().unwrap();
+        member.wait_for_event(EventKind::Lost, "another member");
+        assert_eq!(member.settle(&tokens(&held), Outcome::Ack).unwrap(), 0);
+        assert_eq!(member.consume(3), [7, 8, 9]);
+    });
+}

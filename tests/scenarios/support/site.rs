@@ -193,6 +193,10 @@ impl Site {
         // 5.x takes no offset for a group that it has never seen.
         drop(self.register("127.0.0.1@passing", &queue.topic));
         wait_until("the group to be empty", || self.listed().is_empty());
+        self.commit_as_member(queue, offset);
+    }
+
+    pub fn commit_as_member(&self, queue: &Queue, offset: i64) {
         let mut fields = self.about(queue);
         fields["commitOffset"] = offset.to_string().into();
         assert_eq!(self.ask(&queue.broker, 15, &fields).0["code"], 0);

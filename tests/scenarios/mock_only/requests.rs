@@ -1,0 +1,58 @@
+//! Options that show only in the requests that a broker gets.
+
+use super::*;
+use crate::support::*;
+
+#[test]
+fn heartbeats_and_rebalances_keep_to_their_intervals() {
+    on_mocks(|site| {
+        let member = site.reader(&site.topic(1), "heartbeat_interval_ms=100s rebalance_interval_ms=1h");
+        member.wait_for_queues(2);
+        for (option, request) in [("heartbeat_interval_ms", HEARTBEAT), ("rebalance_interval_ms", MEMBERS)] {
+            let count = || site.mock().request_count("broker-a", request).unwrap();
+            let (before, began) = (count(), std::time::Instant::now());
+            member.set(option, "100").unwrap();
+            wait_until(option, || count() >= before + 8);
+            assert!(began.elapsed() >= ms(300), "{option}: {:?}", began.elapsed());
+        }
+    });
+}
+
+#[test]
+fn a_backlog_has_as_many_pulls_in_flight_as_are_allowed() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..900);
+        // Broadcast has no retry topic, whose pulls would be counted too.
+        let options = "model=broadcast queue_max_messages=64 pulls_in_flight=4 request_timeout_ms=10min";
+        let folder = tempfile::tempdir().unwrap();
+        let member =
+            site.subscriber(&queue.topic, &format!("{options} offset_file={}/file", folder.path().display()));
+        member.wait_for_queue(&queue, json!({"held_messages": 64, "pull_limit": "queue_max_messages"}));
+        let count = || site.mock().request_count("broker-a", PULL).unwrap();
+        let before = count();
+        site.mock().delay_next("broker-a", PULL, u32::MAX, ms(600_000)).unwrap();
+        member.set("queue_max_messages", "1000").unwrap();
+        for allowed in [4, 9] {
+            member.set("pulls_in_flight", &allowed.to_string()).unwrap();
+            wait_until("the pulls", || count() >= before + allowed);
+            assert_eq!(count(), before + allowed);
+        }
+    });
+}
+
+#[test]
+fn machine_room_reads_the_brokers_of_its_rooms_alone() {
+    on_mocks(|site| {
+        let topic = site.topic(1);
+        for broker in ["east@c", "west@d"] {
+            site.mock().add_broker(broker).unwrap();
+            site.mock().set_topic(broker, &topic, 1, 1, 6).unwrap();
+        }
+        let member = site.subscriber(&topic, "allocation=machine_room machine_rooms=east");
+        let queue = Queue::new(&topic, "east@c", 0);
+        site.mock().append(&queue, b"1", &[]).unwrap();
+        member.end(&member.take(1), Outcome::Retry);
+        assert_eq!((member.one().attempt(), member.assignment().unwrap()), (2, vec![queue]));
+    });
+}
