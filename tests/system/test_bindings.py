@@ -1,0 +1,141 @@
+"""Plays the scenarios of tests/bindings/README.md in every language, on a real cluster."""
+
+import os
+import subprocess
+import sys
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from harness.admin import Queue
+
+
+def python_runner(built):
+    return [
+        "env",
+        f"PYTHONPATH={built.root / 'bindings/python'}",
+        f"ULLAGE_LIBRARY={built.shared_library}",
+        sys.executable,
+        built.root / "tests/bindings/runner.py",
+    ]
+
+
+RUNNERS = {
+    "python": python_runner,
+}
+
+SAMPLE_QUEUE = Queue("broker-b", 1)
+SAMPLE_BODY = b"\x00\x01\x02\xff\x00"
+SAMPLE_PROPERTIES = {"TAGS": "paid", "KEYS": "order-1 order-2", "city": "Z\u00fcrich \U0001d11e"}
+
+
+def no_topic(admin, topic):
+    pass
+
+
+def empty(admin, topic):
+    admin.create_topic(topic, 2)
+
+
+def sample(admin, topic):
+    admin.create_topic(topic, 2)
+    admin.send(topic, SAMPLE_QUEUE, SAMPLE_BODY, {**SAMPLE_PROPERTIES, "UNIQ_KEY": "SAMPLE"})
+
+
+def filled(admin, topic):
+    queues = admin.create_topic(topic, 2)
+    for n in range(20):
+        admin.send(topic, queues[n % 4], b"message-%d" % n, {"TAGS": "odd" if n % 2 else "even"})
+
+
+def bodies(admin, topic, count, wait_until):
+    """Brokers index a record, and announce a new topic, a moment after they store it."""
+    wait_until(lambda: len(admin.records(topic)) >= count, f"{count} records in {topic}")
+    return {q: [record.body for record in admin.pull(topic, q)] for q in admin.queues(topic)}
+
+
+def sample_and_batch_stored(admin, name, wait_until):
+    stored = bodies(admin, name, 4, wait_until)
+    first = next(admin.pull(name, SAMPLE_QUEUE))
+    assert first.body == SAMPLE_BODY
+    assert SAMPLE_PROPERTIES.items() <= first.properties.items()
+    del stored[SAMPLE_QUEUE][0]
+    assert [queue for queue in stored.values() if queue] == [[b"batch-0", b"batch-1", b"batch-2"]]
+
+
+def keys_stored_in_order(admin, name, wait_until):
+    stored = bodies(admin, name, 200, wait_until)
+    numbers = [[int(body.removeprefix(b"async-")) for body in queue] for queue in stored.values()]
+    for key in range(5):
+        shares = [[n for n in queue if n % 5 == key] for queue in numbers]
+        assert [share for share in shares if share] == [list(range(key, 200, 5))]
+
+
+def all_committed(admin, name, wait_until):
+    ends = {queue: end for queue, end in admin.max_offsets(name).items() if end}
+    assert ends
+    assert ends.items() <= admin.group_offsets(name, name).items()
+
+
+def alone_in(prefix, body):
+    def check(admin, name, wait_until):
+        stored = bodies(admin, prefix + name, 1, wait_until)
+        assert [queue for queue in stored.values() if queue] == [[body]]
+        all_committed(admin, name, wait_until)
+
+    return check
+
+
+def has_queues(count):
+    def check(admin, name, wait_until):
+        assert len(admin.queues(name)) == count
+
+    return check
+
+
+# How each scenario's topic is prepared, and what is checked afterwards.
+SCENARIOS = {
+    "send": (empty, sample_and_batch_stored),
+    "send_async": (empty, keys_stored_in_order),
+    "fields": (sample, all_committed),
+    "poll": (filled, all_committed),
+    "ordered_handler": (filled, all_committed),
+    "retry": (filled, alone_in("%RETRY%", b"message-7")),
+    "dead_letter": (filled, alone_in("%DLQ%", b"message-3")),
+    "filter": (filled, None),
+    "control": (filled, all_committed),
+    "events": (filled, None),
+    "errors": (no_topic, has_queues(0)),
+    "admin": (no_topic, has_queues(6)),
+}
+
+
+@pytest.fixture(scope="module", params=RUNNERS)
+def played(request, cluster, built):
+    command = RUNNERS[request.param](built)
+    prefix = f"{request.param}-{uuid.uuid4().hex[:8]}"
+    for scenario, (prepare, _) in SCENARIOS.items():
+        prepare(cluster.admin, f"{prefix}-{scenario}")
+    run = subprocess.run(
+        [*map(os.fspath, command), cluster.name_servers, prefix, *SCENARIOS],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    return SimpleNamespace(prefix=prefix, run=run, verdicts=run.stdout.splitlines())
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_the_scenario_holds(played, scenario, cluster, wait_until):
+    assert f"ok {scenario}" in played.verdicts, played.run.stdout + played.run.stderr
+    name = f"{played.prefix}-{scenario}"
+    if check := SCENARIOS[scenario][1]:
+        check(cluster.admin, name, wait_until)
+    assert cluster.admin.members(name) == []
+
+
+def test_the_runner_prints_only_verdicts_and_exits_cleanly(played):
+    assert sorted(played.verdicts) == sorted(f"ok {name}" for name in SCENARIOS), played.run.stderr
+    assert played.run.returncode == 0, played.run.stderr
