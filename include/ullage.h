@@ -628,6 +628,12 @@ int32_t ullage_consumer_stats(const struct ullage_consumer_t *consumer,
                               char **json,
                               struct ullage_error_t **error);
 
+/// The same figures as Prometheus text; docs/metrics.md lists them.
+/// Any thread; does not block; the caller frees `*text` with ullage_string_free.
+int32_t ullage_consumer_metrics(const struct ullage_consumer_t *consumer,
+                                char **text,
+                                struct ullage_error_t **error);
+
 /// Hands over all queues and leaves the group, keeping the subscriptions. After ULLAGE_ERROR_TIMED_OUT the
 /// member goes on leaving.
 /// Any thread; blocks up to `timeout_ms`, but with 0 or from a callback it only begins.
@@ -863,12 +869,17 @@ int32_t ullage_producer_set(const struct ullage_producer_t *producer,
                             const char *value,
                             struct ullage_error_t **error);
 
-/// A JSON object of numbers: buffered_bytes, unfinished, uncollected, stored, failed, retries and
-/// avoided_brokers.
+/// Gauges and counters, as the JSON that docs/producer.md describes.
 /// Any thread; does not block; the caller frees `*json` with ullage_string_free.
 int32_t ullage_producer_stats(const struct ullage_producer_t *producer,
                               char **json,
                               struct ullage_error_t **error);
+
+/// The same figures as Prometheus text; docs/metrics.md lists them.
+/// Any thread; does not block; the caller frees `*text` with ullage_string_free.
+int32_t ullage_producer_metrics(const struct ullage_producer_t *producer,
+                                char **text,
+                                struct ullage_error_t **error);
 
 /// Waits until every earlier send has its result, and the callback, if any, has returned from it.
 /// After ULLAGE_ERROR_TIMED_OUT the sends go on.

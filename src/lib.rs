@@ -19,6 +19,7 @@ mod runtime;
 #[cfg(all(test, feature = "mock"))]
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
+mod stats;
 mod time;
 mod wire;
 
@@ -26,5 +27,5 @@ pub use client::{Admin, Batch, Consumer, Message, Producer, TopicBroker};
 pub use config::Config;
 pub use consumer::{Event, EventKind, Outcome, Position, Scope, Token};
 pub use error::{Error, ErrorCode, Result};
-pub use producer::{OutgoingMessage, ProducerStats, SendReceipt, SendResult, SendStatus};
+pub use producer::{OutgoingMessage, SendReceipt, SendResult, SendStatus};
 pub use queue::Queue;

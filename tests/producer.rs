@@ -161,7 +161,7 @@ fn sends_from_many_threads_each_get_one_result_through_a_small_buffer() {
             scope.spawn(move || {
                 for tag in (first..4000).step_by(4) {
                     producer.send_async(&plain(), tag, PATIENCE).unwrap();
-                    assert!(producer.stats().unwrap().buffered_bytes <= 64 << 10);
+                    assert!(gauge(&producer, "buffered_bytes") <= 64 << 10);
                 }
             });
         }
@@ -226,7 +226,8 @@ fn bytes_stuck_on_a_socket_take_room_after_their_sends_have_failed() {
     });
     let stats = producer.stats().unwrap();
     assert!(
-        full && stats.unfinished == 0 && (5 << 20..=8 << 20).contains(&stats.buffered_bytes),
+        full && gauge(&producer, "unfinished") == 0
+            && (5 << 20..=8 << 20).contains(&gauge(&producer, "buffered_bytes")),
         "{stats:?}"
     );
 }
@@ -371,4 +372,8 @@ fn access_options_that_cannot_work_are_refused_at_the_start() {
     let mut config = Config::new();
     assert!(!config.set("credentials", "hush").unwrap_err().message().contains("hush"));
     assert!(!format!("{:?}", config.set("credentials", "hush hush hush").unwrap()).contains("hush"));
+}
+
+fn gauge(producer: &Producer, name: &str) -> u64 {
+    serde_json::from_str::<serde_json::Value>(&producer.stats().unwrap()).unwrap()[name].as_u64().unwrap()
 }

@@ -8,6 +8,7 @@ mod id;
 mod java;
 mod mistake;
 mod sticky;
+mod traffic;
 
 use std::collections::BTreeSet;
 
@@ -15,6 +16,7 @@ use crate::queue::Queue;
 use id::Kind;
 pub(crate) use id::client_id;
 pub(crate) use mistake::Mistake;
+pub(crate) use sticky::hash;
 
 /// A way of dividing a topic's queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,11 +30,12 @@ pub(crate) enum Strategy {
     MachineRoom,
     Nearby,
     Custom,
+    Traffic,
 }
 
 impl Strategy {
     #[cfg(test)]
-    pub const ALL: [Strategy; 9] = [
+    pub const ALL: [Strategy; 10] = [
         Strategy::Auto,
         Strategy::Sticky,
         Strategy::Averagely,
@@ -42,6 +45,7 @@ impl Strategy {
         Strategy::MachineRoom,
         Strategy::Nearby,
         Strategy::Custom,
+        Strategy::Traffic,
     ];
 
     #[cfg(test)]
@@ -60,6 +64,7 @@ impl Strategy {
             Strategy::MachineRoom => "machine_room",
             Strategy::Nearby => "nearby",
             Strategy::Custom => "custom",
+            Strategy::Traffic => "traffic",
         }
     }
 }
@@ -103,6 +108,8 @@ pub(crate) struct Offered {
     pub writable: bool,
     /// Its broker's zone, or empty.
     pub zone: String,
+    /// Its published weight under `traffic`, or zero.
+    pub traffic: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -190,13 +197,38 @@ fn agree(
         mistakes.push(Mistake::DifferentStrategies { names: named.into_iter().map(String::from).collect() });
         return Strategy::Averagely;
     }
-    if let (Strategy::Sticky, Some(id)) = (settings.strategy, foreign) {
+    if let (Strategy::Sticky | Strategy::Traffic, Some(id)) = (settings.strategy, foreign) {
         mistakes.push(Mistake::StickyBesideOtherClient { id: id.to_owned() });
     }
     match settings.strategy {
         Strategy::Auto | Strategy::Sticky => automatic,
+        Strategy::Traffic if foreign.is_some() => automatic,
         explicit => explicit,
     }
+}
+
+/// `Queue` sorts by UTF-8, which is not quite Java's order.
+fn java_order(queues: &[Offered]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..queues.len()).collect();
+    order.sort_by(|&a, &b| {
+        let (a, b) = (&queues[a].queue, &queues[b].queue);
+        java::compare(&a.broker, &b.broker).then(a.id.cmp(&b.id))
+    });
+    order
+}
+
+/// Without weights nothing moves, and these are the sticky shares.
+fn weighed_owners(sorted: &[&Offered], members: &[String]) -> Vec<Option<usize>> {
+    let mut owners = sticky::owners(sorted, members);
+    traffic::balance(&mut owners, &sorted.iter().map(|offered| offered.traffic).collect::<Vec<_>>(), members);
+    owners
+}
+
+/// What the busiest of these sorted `members` would carry under `traffic`, if the queues got these `arrivals`.
+pub(crate) fn heaviest_load(queues: &[Offered], members: &[String], arrivals: &[u64]) -> u64 {
+    let (sorted, arrivals): (Vec<_>, Vec<_>) =
+        java_order(queues).into_iter().map(|at| (&queues[at], arrivals[at])).unzip();
+    traffic::heaviest(&weighed_owners(&sorted, members), &arrivals, members)
 }
 
 fn divide(
@@ -207,20 +239,15 @@ fn divide(
     members: &[String],
     mistakes: &mut Vec<Mistake>,
 ) -> Share {
-    // `Queue` sorts by UTF-8, which is not quite Java's order.
-    let mut order: Vec<usize> = (0..queues.len()).collect();
-    order.sort_by(|&a, &b| {
-        let (a, b) = (&queues[a].queue, &queues[b].queue);
-        java::compare(&a.broker, &b.broker).then(a.id.cmp(&b.id))
-    });
+    let order = java_order(queues);
     let sorted: Vec<&Offered> = order.iter().map(|&index| &queues[index]).collect();
 
     let positions = match (strategy, members.iter().position(|member| member == me)) {
         (Strategy::Fixed, _) => java::fixed(&sorted, &settings.fixed_queues),
         (_, None) => Vec::new(),
         (Strategy::Custom, _) => return Share::AskUser,
-        (Strategy::Auto | Strategy::Sticky, Some(place)) => {
-            let owners = sticky::owners(&sorted, members);
+        (Strategy::Auto | Strategy::Sticky | Strategy::Traffic, Some(place)) => {
+            let owners = weighed_owners(&sorted, members);
             (0..sorted.len()).filter(|&position| owners[position] == Some(place)).collect()
         }
         (Strategy::Averagely, Some(place)) => java::averagely(sorted.len(), members.len(), place).collect(),

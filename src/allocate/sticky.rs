@@ -178,7 +178,7 @@ fn grant(items: &[Item], members: &mut [Member], mut room: Room, owners: &mut [O
 }
 
 /// 64-bit FNV-1a, mixed.
-pub(super) fn hash(text: &str) -> u64 {
+pub(crate) fn hash(text: &str) -> u64 {
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0000_0100_0000_01b3);
     mix(text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
 }

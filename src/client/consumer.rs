@@ -22,6 +22,7 @@ use crate::flow::budget::Budget;
 use crate::names::{self, Namespace};
 use crate::queue::Queue;
 use crate::runtime::{Driver, OffsetFile, Readiness, io_error, local_ip, random_seed};
+use crate::stats;
 use crate::time::{Time, ms};
 use crate::wire::filter::Filter;
 
@@ -221,6 +222,11 @@ impl Consumer {
     /// Counters, gauges and each queue's state, as the JSON that `docs/stats.md` describes.
     pub fn stats(&self) -> Result<String> {
         self.driver.call(Core::stats).map(|stats| stats.to_string())
+    }
+
+    /// The same figures as Prometheus text; `docs/metrics.md` lists them.
+    pub fn metrics(&self) -> Result<String> {
+        self.driver.call(Core::stats).map(|snapshot| stats::render(&stats::CONSUMER, &snapshot))
     }
 
     /// Hands over all queues and leaves the group, keeping the subscriptions.

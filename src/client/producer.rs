@@ -13,9 +13,7 @@ use host::{Call, Host, Signals, closed};
 use crate::config::Config;
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Machine;
-use crate::producer::{
-    MessageIds, OutgoingMessage, Packer, ProducerStats, Recipient, SendReceipt, SendResult, Sender,
-};
+use crate::producer::{MessageIds, OutgoingMessage, Packer, Recipient, SendReceipt, SendResult, Sender};
 use crate::queue::Queue;
 use crate::runtime::{Driver, Readiness, Shared, io_error, local_ip, random_seed, spawn_quiet};
 use crate::time::{Time, ms};
@@ -176,14 +174,22 @@ impl Producer {
         Ok(())
     }
 
-    /// The gauges and counters at this moment.
-    pub fn stats(&self) -> Result<ProducerStats> {
+    /// Gauges and counters, as the JSON that `docs/producer.md` describes.
+    pub fn stats(&self) -> Result<String> {
+        self.snapshot().map(|snapshot| snapshot.to_string())
+    }
+
+    /// The same figures as Prometheus text; `docs/metrics.md` lists them.
+    pub fn metrics(&self) -> Result<String> {
+        self.snapshot().map(|snapshot| crate::stats::render(&crate::stats::PRODUCER, &snapshot))
+    }
+
+    fn snapshot(&self) -> Result<serde_json::Value> {
         let host = self.driver.lock()?;
-        Ok(ProducerStats {
-            buffered_bytes: host.buffered_bytes() as u64,
-            uncollected: host.uncollected() as u64,
-            ..host.sender.stats(self.driver.now())
-        })
+        let mut snapshot = host.sender.stats(self.driver.now());
+        (snapshot["buffered_bytes"], snapshot["uncollected"]) =
+            (host.buffered_bytes().into(), host.uncollected().into());
+        Ok(snapshot)
     }
 
     fn shared_queues(&self, topic: &str) -> Result<Arc<[Queue]>> {

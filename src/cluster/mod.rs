@@ -81,6 +81,10 @@ impl<T> Cluster<T> {
         self.links.request(address, frame, timeout, Tag::Owner(tag), now);
     }
 
+    pub fn respond(&mut self, address: &str, reply: Frame) {
+        self.links.respond(address, reply);
+    }
+
     pub fn decline(&mut self, address: &str, request: &Header) {
         self.links.decline(address, request);
     }

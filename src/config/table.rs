@@ -197,10 +197,13 @@ options! {
             ("auto", Strategy::Auto), ("sticky", Strategy::Sticky), ("averagely", Strategy::Averagely),
             ("circle", Strategy::Circle), ("consistent_hash", Strategy::ConsistentHash), ("fixed", Strategy::Fixed),
             ("machine_room", Strategy::MachineRoom), ("nearby", Strategy::Nearby), ("custom", Strategy::Custom),
+            ("traffic", Strategy::Traffic),
             ("avg", Strategy::Averagely), ("avg_by_circle", Strategy::Circle), ("config", Strategy::Fixed),
         ]), [Java("allocateMessageQueueStrategy")];
         /// This member's share under `sticky`, relative to the other members' weights.
         weight: u32 = "100", Count(1, 1000), [];
+        /// How often the messages of each queue are counted, under `traffic`.
+        traffic_window_ms: Duration = "30000", Millis(100, 3_600_000), [Live];
         /// Points on the ring for each member, under `consistent_hash`.
         virtual_nodes: u32 = "10", Count(1, 10_000), [];
         /// This member's queues under `fixed`.

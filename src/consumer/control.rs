@@ -45,6 +45,7 @@ pub enum Position {
 #[derive(Default)]
 pub(super) struct FilterCheck {
     pub has_passed: bool,
+    pub error: Option<Error>,
     in_flight: bool,
     retry: Retry,
 }
@@ -153,10 +154,13 @@ impl Core {
         }
         topic.filter_check.in_flight = false;
         match result {
-            Ok(reply) if reply.header.code == response::SUCCESS => topic.filter_check.has_passed = true,
+            Ok(reply) if reply.header.code == response::SUCCESS => {
+                (topic.filter_check.has_passed, topic.filter_check.error) = (true, None)
+            }
             result => {
                 topic.filter_check.retry.failed(now);
                 let error = result.map_or_else(|error| error, |reply| reply.refusal(address));
+                topic.filter_check.error = Some(error.clone());
                 self.events.recurring(
                     name,
                     error.during(format_args!("checking the filter on {}", topic.shown)),

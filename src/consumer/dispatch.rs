@@ -66,6 +66,11 @@ impl Dispatcher {
         self.flights.get(index).is_some_and(|flight| flight.token == token).then_some(index)
     }
 
+    /// Its serial number is new, so no flight matches it.
+    pub fn token_without_flight(&mut self) -> Token {
+        Token(self.next_serial() << INDEX_BITS)
+    }
+
     fn next_serial(&mut self) -> u64 {
         self.last_serial = self.last_serial % ((1 << (63 - INDEX_BITS)) - 1) + 1;
         self.last_serial
@@ -121,6 +126,9 @@ impl Core {
     /// Whether [`Core::take`] is worth calling. It is never false when that would give a batch.
     #[inline]
     pub fn may_deliver(&mut self, now: Time) -> bool {
+        if self.has_direct() {
+            return true;
+        }
         if !self.dispatcher.has_news || self.dispatcher.turns.is_empty() {
             return false;
         }
@@ -140,6 +148,10 @@ impl Core {
         self.show_life(Return::Polling);
         if !self.may_deliver(now) {
             return false;
+        }
+        if let Some(direct) = self.take_direct() {
+            out.push(direct);
+            return true;
         }
         for _ in 0..self.dispatcher.turns.len() {
             let topic = self.dispatcher.turns[0];

@@ -39,7 +39,7 @@ pub(super) enum LockName {
 #[derive(Default)]
 pub(super) struct Fence {
     /// When the request went out that was last granted.
-    granted_at: Option<Time>,
+    pub granted_at: Option<Time>,
     /// An attempt was granted, or its outcome is unknown.
     maybe_held: bool,
     /// Brokers run lock requests in any order, so there is one at most.

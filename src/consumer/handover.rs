@@ -54,6 +54,8 @@ impl Core {
             handler_time: None,
             delivered_at: now,
             first_since: now,
+            end: (None, now),
+            throttled: Default::default(),
             in_turn: false,
             dirty: false,
             due: Time::NEVER,
@@ -218,6 +220,7 @@ impl Core {
         let number = self.next_number();
         let owned = &mut self.queues[index];
         (owned.phase, owned.announced) = (Phase::Committing, false);
+        self.counters.queues_revoked += 1;
         if owned.source.is_retry {
             return;
         }

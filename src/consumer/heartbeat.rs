@@ -186,6 +186,7 @@ impl Core {
         self.membership.noticed_at = now;
         self.membership.sessions.values_mut().for_each(|session| session.list_due = now);
         self.refresh_routes();
+        self.topics.iter_mut().for_each(|(_, topic)| topic.traffic.read_due = now);
         self.mistakes.check_soon(now);
     }
 

@@ -80,6 +80,10 @@ impl Core {
         // Replies come in any order, and only the head's may show that the queue has shrunk.
         pipeline.max_offset =
             Some(if is_at_position { reply.max } else { reply.max.max(pipeline.max_offset.unwrap_or(0)) });
+        owned.end = (pipeline.max_offset, now);
+        if !tag.is_held {
+            self.topics[owned.topic].meters.now.pull_latency.observe(now - tag.sent);
+        }
         pulling.suggested = frame.header.fields.parse("suggestWhichBrokerId").unwrap_or(0);
         pulling.not_before = now + self.config.options.pull_interval_ms;
         match frame.header.code {
@@ -175,6 +179,7 @@ impl Core {
                     state: State::Waiting,
                 };
                 owned.window.push(slot, &mut fetched.overhead);
+                topic.meters.now.pulled += 1;
             }
             owned.pipeline.next = owned.pipeline.next.max(offset + 1);
             (start, records) = (start + size, records + 1);

@@ -17,6 +17,7 @@ mod intake;
 mod local;
 mod membership;
 mod memory;
+mod meters;
 mod mistakes;
 mod offsets;
 mod origin;
@@ -28,7 +29,9 @@ mod rebalance;
 mod search;
 mod settle;
 mod status;
+mod tools;
 mod topic;
+mod traffic;
 mod unpack;
 mod window;
 
@@ -57,6 +60,7 @@ use crate::flow::budget::Budget;
 use crate::machine::{Address, Input, Machine, Output};
 use crate::names::Namespace;
 use crate::queue::Queue;
+use crate::stats::Histogram;
 use crate::time::{Time, Timer};
 use crate::wire::Frame;
 use crate::wire::codes::request;
@@ -70,6 +74,8 @@ enum Tag {
     Unregister,
     Filter(Arc<str>, i64),
     Origin(origin::OriginRequest),
+    Traffic(Arc<str>, u64, usize),
+    End(QueueKey),
     Lock(fence::LockOperation),
     UnlockForOther,
     Offset(QueueKey, u64),
@@ -142,7 +148,14 @@ pub(crate) struct Core {
     paused: bool,
     paused_queues: BTreeSet<Queue>,
     progress_at: Time,
+
+    directs: Vec<tools::Direct>,
     counters: status::Counters,
+    started_at: Time,
+    sampled_at: Time,
+    minute_due: Time,
+    rebalancing_since: Option<Time>,
+    rebalance_duration: Histogram,
 }
 
 impl Core {
@@ -212,7 +225,13 @@ impl Core {
             paused: false,
             paused_queues: BTreeSet::new(),
             progress_at: now,
+            directs: Vec::new(),
             counters: Default::default(),
+            started_at: now,
+            sampled_at: now,
+            minute_due: now,
+            rebalancing_since: None,
+            rebalance_duration: Histogram::default(),
             config,
         }
     }
@@ -227,6 +246,9 @@ impl Core {
             ClusterEvent::Request { address, frame } => match frame.header.code {
                 request::NOTIFY_CONSUMER_IDS_CHANGED => self.handle_notice(now),
                 request::RESET_CONSUMER_CLIENT_OFFSET => self.handle_reset_request(&frame, now),
+                request::GET_CONSUMER_STATUS_FROM_CLIENT => self.tell_offsets(&address, &frame),
+                request::GET_CONSUMER_RUNNING_INFO => self.tell_running_info(&address, &frame, now),
+                request::CONSUME_MESSAGE_DIRECTLY => self.accept_direct(address, frame, now),
                 _ => self.cluster.decline(&address, &frame.header),
             },
         }
@@ -244,6 +266,8 @@ impl Core {
             Tag::Lock(operation) => return self.handle_lock_reply(operation, address, result, now),
             Tag::Offset(key, number) => return self.handle_offset_reply(key, number, address, result, now),
             Tag::Probe(key, number) => return self.handle_probe_reply(key, number, address, result, now),
+            Tag::End(key) => return self.handle_end_reply(key, address, result),
+            Tag::Traffic(topic, job, at) => self.handle_traffic_reply((topic, job, at), address, result, now),
             Tag::Heartbeat => self.handle_heartbeat_reply(address, result, now),
             Tag::Members => self.handle_members_reply(address, result, now),
             Tag::Subscriptions => self.handle_subscriptions_reply(address, result, now),
@@ -263,6 +287,7 @@ impl Core {
         self.check_subscriptions(&mut timer);
         self.advance_presence(&mut timer);
         self.configure_limits(now);
+        self.time_rebalance(now);
         self.group_due = self.group_due.min(timer.next);
     }
 
@@ -368,6 +393,8 @@ impl Machine for Core {
             }
         }
         self.share_room(&mut timer);
+        self.advance_meters(&mut timer);
+        self.expire_directs(&mut timer);
         self.send_lock_batch(now);
         self.announce_changes();
         if timer.due(self.dispatcher.due) {

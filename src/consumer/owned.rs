@@ -1,5 +1,6 @@
 //! One queue, from the moment that the member wants it until it has let it go.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use super::offsets::Commit;
 use super::pipeline::Pipeline;
 use super::pull::Pulling;
 use super::search::Search;
+use super::status::Limit;
 use super::topic::Usage;
 use super::window::Window;
 use crate::error::Error;
@@ -76,6 +78,9 @@ pub(super) struct Owned {
     pub delivered_at: Time,
     /// Since when the first unfinished message has been the first.
     pub first_since: Time,
+    /// Where the queue ends, for the gauges alone, and when that was last heard or asked.
+    pub end: (Option<i64>, Time),
+    pub throttled: BTreeMap<Limit, Duration>,
     pub in_turn: bool,
     pub dirty: bool,
     pub due: Time,

@@ -6,7 +6,7 @@ use super::Core;
 use super::events::{Event, EventKind};
 use super::owned::Phase;
 use crate::allocate::{self, Offered, Settings, Share};
-use crate::cluster::Route;
+use crate::cluster::{BrokerRoute, Route};
 use crate::config::Options;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
@@ -41,7 +41,39 @@ pub(super) fn settings(options: &Options) -> Settings {
     }
 }
 
+pub(super) fn offered_queues(
+    topic: &str,
+    route: &Route,
+    weights: Option<&[u64]>,
+    options: &Options,
+) -> Vec<Offered> {
+    let mut weights = weights.into_iter().flatten().copied();
+    let queues = route.brokers.iter().flat_map(|broker| (0..broker.read_queues).map(move |id| (broker, id)));
+    let offer = |(broker, id): (&BrokerRoute, i32)| Offered {
+        queue: Queue::new(topic, &broker.name, id),
+        writable: id < broker.write_queues,
+        zone: broker.zone(&options.broker_zones).into(),
+        traffic: weights.next().unwrap_or(0),
+    };
+    queues.map(offer).collect()
+}
+
+impl Planned {
+    /// Has the share worked out again.
+    pub fn forget_route(&mut self) {
+        self.route = None;
+    }
+}
+
 impl Core {
+    /// Has the other members read the topic's route and weights again.
+    pub(super) fn nudge_group(&mut self, topic: usize, now: Time) {
+        let mut brokers = self.topics[topic].route.iter().flat_map(|route| &route.brokers);
+        if let Some(home) = brokers.find_map(|broker| self.membership.home(broker)) {
+            self.membership.nudge(&home.address, now);
+        }
+    }
+
     pub(super) fn handle_route(&mut self, name: &str, changed: Result<bool>, now: Time) {
         let Some(&index) = self.topic_indexes.get(name) else { return };
         let topic = &mut self.topics[index];
@@ -51,10 +83,7 @@ impl Core {
                 let old = std::mem::replace(&mut topic.route, self.cluster.routes.get(name).cloned());
                 // Name servers push nothing, so the first member to see a change tells the others.
                 if old.is_some() && now > self.membership.noticed_at + ms(1000) {
-                    let mut brokers = topic.route.iter().flat_map(|route| &route.brokers);
-                    if let Some(home) = brokers.find_map(|broker| self.membership.home(broker)) {
-                        self.membership.nudge(&home.address, now);
-                    }
+                    self.nudge_group(index, now);
                 }
                 self.touch_topic(index);
                 self.group_due = Time::ZERO;
@@ -72,6 +101,7 @@ impl Core {
             if topic.subscribed && self.presence.is_member() {
                 self.advance_origin(index, timer);
                 self.check_filter(index, timer);
+                self.advance_traffic(index, timer);
                 self.plan(index, timer);
             } else {
                 topic.wanted.clear();
@@ -89,13 +119,15 @@ impl Core {
         let (token, options) = (self.next_number(), &self.config.options);
         let topic = &mut self.topics[index];
         if let Some(question) = topic.planned.question.take_if(|question| timer.due(question.deadline)) {
-            topic.planned.route = None;
+            topic.planned.forget_route();
             self.events.withdraw(question.token);
             let why =
                 format!("allocation=custom: the allocate event for {} was not answered in time", topic.shown);
             self.events.recurring(&topic.name, Error::new(ErrorCode::TimedOut, why), timer.now);
         }
-        let Some(route) = &topic.route else { return };
+        let Some(route) = topic.route.as_ref().filter(|_| timer.due(topic.traffic.awaited_until)) else {
+            return;
+        };
         let is_broadcast = self.local_offsets.is_some();
         let members = if is_broadcast { Some(&[][..]) } else { self.membership.members_for(route, timer) };
         let Some(members) = members else { return };
@@ -103,14 +135,7 @@ impl Core {
         if is_same_route && topic.planned.members == members {
             return;
         }
-        let mut offered = Vec::new();
-        for broker in &route.brokers {
-            offered.extend((0..broker.read_queues).map(|id| Offered {
-                queue: Queue::new(&*topic.name, &broker.name, id),
-                writable: id < broker.write_queues,
-                zone: broker.zone(&options.broker_zones).into(),
-            }));
-        }
+        let offered = offered_queues(&topic.name, route, topic.traffic.weights.as_deref(), options);
         let new = Planned {
             route: Some(route.clone()),
             members: members.into(),
@@ -200,7 +225,6 @@ impl Core {
         }
         if is_round {
             self.next_round = next_round;
-            self.counters.rebalances += 1;
         }
     }
 

@@ -35,7 +35,9 @@ impl Core {
     pub fn settle(&mut self, token: Token, outcome: Outcome, now: Time) -> bool {
         self.show_life(Return::Settling);
         self.progress_at = now;
-        let Some(flight) = self.dispatcher.flight_index(token) else { return false };
+        let Some(flight) = self.dispatcher.flight_index(token) else {
+            return self.settle_direct(token, outcome, now);
+        };
         let verdict =
             (outcome != Outcome::Release).then_some(matches!(outcome, Outcome::Ack | Outcome::DeadLetter));
         let flight = self.land(flight, verdict, now);
@@ -45,7 +47,10 @@ impl Core {
 
     /// Dead-letters a message that cannot be read.
     pub fn reject(&mut self, token: Token, why: &str, now: Time) {
-        let Some(flight) = self.dispatcher.flight_index(token) else { return };
+        let Some(flight) = self.dispatcher.flight_index(token) else {
+            self.settle_direct(token, Outcome::Retry, now);
+            return;
+        };
         let flight = self.land(flight, None, now);
         let owned = &mut self.queues[flight.queue];
         let what = format_args!(
@@ -59,7 +64,10 @@ impl Core {
 
     /// Takes back a message that the application has not seen. It needs `inflated_len` bytes, if that is not zero.
     pub fn take_back(&mut self, token: Token, inflated_len: usize, now: Time) {
-        let Some(flight) = self.dispatcher.flight_index(token) else { return };
+        let Some(flight) = self.dispatcher.flight_index(token) else {
+            self.settle_direct(token, Outcome::Retry, now);
+            return;
+        };
         let flight = self.land(flight, None, now);
         let slot = self.queues[flight.queue].window.slot(flight.number);
         slot.inflated_len = slot.inflated_len.max(u32::try_from(inflated_len).unwrap_or(u32::MAX));
@@ -99,6 +107,9 @@ impl Core {
             dispatcher.running -= 1;
             let topic = &mut self.topics[batch.topic];
             topic.turn.running -= 1;
+            if batch.judged > 0 {
+                topic.meters.now.consume_latency.observe(now - started);
+            }
             self.wants_advance |= topic.room.inflating.is_some() || self.budget.is_claimed();
         }
         flight
@@ -107,8 +118,12 @@ impl Core {
     #[inline]
     fn apply(&mut self, flight: Flight, outcome: Outcome, now: Time) {
         let Flight { queue: index, number, .. } = flight;
+        let readings = &mut self.topics[flight.topic].meters.now;
+        readings.failed += u64::from(!matches!(outcome, Outcome::Ack | Outcome::Release));
         match outcome {
             Outcome::Ack => {
+                readings.succeeded += 1;
+                readings.succeeded_bytes += u64::from(self.queues[index].window.slot(number).body_len);
                 self.counters.acknowledged += 1;
                 return self.finish(index, number, now);
             }

@@ -76,6 +76,7 @@ pub(super) struct Counters {
     pub timed_out: u64,
     pub rebalances: u64,
     pub queues_assigned: u64,
+    pub queues_revoked: u64,
     pub queues_lost: u64,
     pub unfenced_takes: u64,
     pub left_unsettled: u64,
@@ -105,7 +106,19 @@ impl Core {
         let (mut topics, mut queues) = (Vec::new(), Vec::new());
         for index in self.topic_indexes.values().copied().collect::<Vec<_>>() {
             let topic = &self.topics[index];
+            let ((_, then), readings) = (topic.meters.recent(now), &topic.meters.now);
+            let (succeeded, failed) = (readings.succeeded - then.succeeded, readings.failed - then.failed);
+            let mean_share = topic.planned.queue_count as f64 / topic.planned.members.len().max(1) as f64;
+            // A ratio of nothing to nothing is not a number, which becomes null.
             topics.push(json!({
+                "pull_latency": readings.pull_latency,
+                "consume_latency": readings.consume_latency,
+                "pulled": readings.pulled,
+                "succeeded": readings.succeeded,
+                "succeeded_bytes": readings.succeeded_bytes,
+                "failed": readings.failed,
+                "success_ratio": succeeded as f64 / (succeeded + failed) as f64,
+                "uneven_queue_ratio": (topic.wanted.len() as f64 - mean_share).abs() / mean_share,
                 "topic": topic.shown,
                 "paused": topic.paused,
                 "members": topic.planned.members.len(),
@@ -143,20 +156,30 @@ impl Core {
             "rate_limit_bytes": dispatcher.gate.bytes.rate(now),
             "events_dropped": self.events.dropped,
             "totals": self.counters,
+            "rebalance_duration": self.rebalance_duration,
             "topics": topics,
             "queues": queues,
         })
     }
 
-    fn queue_stats(&mut self, index: usize, now: Time) -> Value {
-        let delivery_limit = self.delivery_limit(index, now);
+    /// What holds a queue back, and since when. What stops pulling counts once all that is held has been offered.
+    pub(super) fn present_limit(&mut self, index: usize, now: Time) -> Option<(Limit, Time)> {
+        let delivery_limit =
+            if self.is_paused(index) { Some(Limit::Paused) } else { self.delivery_limit(index, now) };
         let owned = &self.queues[index];
-        let window = &owned.window;
+        let pull_limit = owned
+            .pulling
+            .limit
+            .filter(|_| owned.pipeline.in_flight.is_empty() && !owned.window.has_waiting());
+        delivery_limit.map(|limit| (limit, owned.delivered_at)).or(pull_limit)
+    }
+
+    fn queue_stats(&mut self, index: usize, now: Time) -> Value {
+        let limit = self.present_limit(index, now);
+        let owned = &self.queues[index];
+        let (window, filter_check) = (&owned.window, &self.topics[owned.topic].filter_check);
         let pull_limit = owned.pulling.limit.filter(|_| owned.pipeline.in_flight.is_empty());
-        // What stops delivery matters more; what stops pulling matters once all that is held has been offered.
-        let limit = delivery_limit
-            .map(|limit| (limit, owned.delivered_at))
-            .or(pull_limit.filter(|_| !window.has_waiting()));
+        let trouble = filter_check.error.as_ref().or(owned.trouble.as_ref());
         let state = match owned.phase {
             Phase::Locking if owned.home.is_none() => "connecting",
             Phase::Locking => "locking",
@@ -164,11 +187,8 @@ impl Core {
             Phase::Revoking(_) | Phase::Committing | Phase::Unlocking => "releasing",
             Phase::Flowing if owned.leave_by.is_some() => "draining",
             Phase::Flowing if self.is_paused(index) => "paused",
-            Phase::Flowing
-                if owned.trouble.is_some() || !self.topics[owned.topic].filter_check.has_passed =>
-            {
-                "failing"
-            }
+            Phase::Flowing if trouble.is_some() => "failing",
+            Phase::Flowing if !filter_check.has_passed => "positioning",
             Phase::Flowing if limit.is_some() => "throttled",
             Phase::Flowing => "flowing",
         };
@@ -176,6 +196,13 @@ impl Core {
             window.first_unfinished().filter(|_| limit.is_some_and(|limit| limit.0.waits_for_first()));
         let since = if blocker.is_some() { Some(owned.first_since) } else { limit.map(|limit| limit.1) };
         let position = owned.positioned.then(|| owned.commit_point());
+        let lag = position.zip(owned.end.0).map(|(position, end)| (end - position).max(0));
+        let first_stored_ms =
+            window.get(window.base).and_then(|first| Some(first.stored.as_ref()?.record().head.store_ms));
+        let lag_ms = first_stored_ms
+            .map(|stored| now.unix_ms().saturating_sub(stored).max(0))
+            .or(lag.filter(|lag| *lag == 0));
+        let throttled = owned.throttled.iter().map(|(limit, time)| (limit.name(), time.as_millis() as u64));
         json!({
             "topic": owned.source.queue.topic,
             "broker": owned.queue.broker,
@@ -185,11 +212,13 @@ impl Core {
             "limited_ms": since.map(|since| (now - since).as_millis() as u64),
             "blocking_offset": blocker,
             "pull_limit": pull_limit.map(|limit| limit.0.name()),
-            "error": owned.trouble.as_ref().map(|error| error.message()),
+            "error": trouble.map(|error| error.message()),
             "unfenced": owned.fence.is_unfenced,
             "offset": position,
             "committed_offset": owned.commit.confirmed,
-            "lag": position.zip(owned.pipeline.max_offset).map(|(position, max)| (max - position).max(0)),
+            "lag": lag,
+            "lag_ms": lag_ms,
+            "throttled_ms": throttled.collect::<std::collections::BTreeMap<_, _>>(),
             "held_messages": window.unfinished,
             "held_bytes": window.unfinished_bytes,
             "in_flight_messages": window.out,

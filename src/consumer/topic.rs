@@ -7,9 +7,11 @@ use std::sync::Arc;
 use super::control::FilterCheck;
 use super::dispatch::Turn;
 use super::memory::Room;
+use super::meters::Meters;
 use super::origin::Origin;
 use super::rebalance::Planned;
 use super::status::Limit;
+use super::traffic::Traffic;
 use crate::cluster::Route;
 use crate::queue::Queue;
 use crate::time::Time;
@@ -62,6 +64,8 @@ pub(super) struct Topic {
     /// The queues being taken, read or given up, with their indexes.
     pub owned: BTreeMap<Queue, usize>,
     pub origin: Origin,
+    pub traffic: Traffic,
+    pub meters: Meters,
     pub paused: bool,
     pub has_started: bool,
     pub room: Room,
@@ -86,6 +90,8 @@ impl Topic {
             wanted: BTreeSet::new(),
             owned: BTreeMap::new(),
             origin: Origin::new(now),
+            traffic: Traffic::default(),
+            meters: Meters::new(now),
             paused: false,
             room: Room::default(),
             turn: Turn::default(),

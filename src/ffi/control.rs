@@ -198,6 +198,17 @@ pub unsafe extern "C" fn ullage_consumer_stats(
     produce(json, error, || handle(consumer)?.stats().map(owned_text))
 }
 
+/// The same figures as Prometheus text; docs/metrics.md lists them.
+/// Any thread; does not block; the caller frees `*text` with ullage_string_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_consumer_metrics(
+    consumer: Option<&ullage_consumer_t>,
+    text: *mut *mut c_char,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    produce(text, error, || handle(consumer)?.metrics().map(owned_text))
+}
+
 /// Hands over all queues and leaves the group, keeping the subscriptions. After ULLAGE_ERROR_TIMED_OUT the
 /// member goes on leaving.
 /// Any thread; blocks up to `timeout_ms`, but with 0 or from a callback it only begins.

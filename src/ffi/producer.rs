@@ -2,8 +2,6 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use serde_json::json;
-
 use super::boundary::{
     Descriptor, UserData, array, boxed, call, duration, free, invalid, null, offer, optional_text,
     owned_text, produce, required, sized, text,
@@ -273,8 +271,7 @@ pub unsafe extern "C" fn ullage_producer_set(
     call(error, || handle(producer)?.set(text(name, "name")?, text(value, "value")?))
 }
 
-/// A JSON object of numbers: buffered_bytes, unfinished, uncollected, stored, failed, retries and
-/// avoided_brokers.
+/// Gauges and counters, as the JSON that docs/producer.md describes.
 /// Any thread; does not block; the caller frees `*json` with ullage_string_free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ullage_producer_stats(
@@ -282,19 +279,18 @@ pub unsafe extern "C" fn ullage_producer_stats(
     json: *mut *mut c_char,
     error: *mut *mut ullage_error_t,
 ) -> i32 {
-    produce(json, error, || {
-        let stats = handle(producer)?.stats()?;
-        let stats = json!({
-            "buffered_bytes": stats.buffered_bytes,
-            "unfinished": stats.unfinished,
-            "uncollected": stats.uncollected,
-            "stored": stats.stored,
-            "failed": stats.failed,
-            "retries": stats.retries,
-            "avoided_brokers": stats.avoided_brokers,
-        });
-        Ok(owned_text(stats.to_string()))
-    })
+    produce(json, error, || handle(producer)?.stats().map(owned_text))
+}
+
+/// The same figures as Prometheus text; docs/metrics.md lists them.
+/// Any thread; does not block; the caller frees `*text` with ullage_string_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_producer_metrics(
+    producer: Option<&ullage_producer_t>,
+    text: *mut *mut c_char,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    produce(text, error, || handle(producer)?.metrics().map(owned_text))
 }
 
 /// Waits until every earlier send has its result, and the callback, if any, has returned from it.

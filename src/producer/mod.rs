@@ -13,6 +13,7 @@ mod parcel;
 mod receipt;
 mod replies;
 mod routing;
+mod stats;
 mod topic;
 
 #[cfg(all(test, feature = "mock"))]
@@ -23,14 +24,14 @@ mod tests;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use broker::{Broker, Health};
+use broker::Broker;
 pub(crate) use ids::MessageIds;
 use lane::{Lane, LaneId};
 pub use message::OutgoingMessage;
 pub(crate) use message::Packer;
 pub(crate) use parcel::{Contents, Recipient};
 use parcel::{Meter, Parcel};
-pub use receipt::{ProducerStats, SendReceipt, SendResult, SendStatus};
+pub use receipt::{SendReceipt, SendResult, SendStatus};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use topic::Topic;
@@ -88,7 +89,8 @@ pub(crate) struct Sender {
     accepted: u64,
     /// For each flush, the messages accepted before it and how many of them are unfinished.
     flushes: Slab<(u64, u64)>,
-    counts: ProducerStats,
+    counts: stats::Counts,
+    broker_counts: BTreeMap<String, stats::BrokerCounts>,
     reports: VecDeque<Report>,
     stopped: bool,
 }
@@ -113,7 +115,8 @@ impl Sender {
             queue_askers: Vec::new(),
             accepted: 0,
             flushes: Slab::new(),
-            counts: ProducerStats::default(),
+            counts: stats::Counts::default(),
+            broker_counts: BTreeMap::new(),
             reports: VecDeque::new(),
             stopped: false,
         }
@@ -190,16 +193,6 @@ impl Sender {
 
     pub fn unfinished(&self) -> u64 {
         self.counts.unfinished
-    }
-
-    pub fn stats(&self, now: Time) -> ProducerStats {
-        let avoided =
-            self.brokers.values().filter(|broker| broker.standing(&self.options, now) >= Health::Poor);
-        ProducerStats {
-            buffered_bytes: self.buffered_bytes() as u64,
-            avoided_brokers: avoided.count() as u64,
-            ..self.counts
-        }
     }
 
     fn lane(&mut self, id: LaneId) -> &mut Lane {

@@ -75,23 +75,3 @@ pub struct SendResult {
     /// Stored; or else not stored, unless [`Error::possibly_stored`](crate::Error::possibly_stored).
     pub result: Result<SendReceipt>,
 }
-
-/// A producer's gauges and counters.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ProducerStats {
-    /// How much of `send_buffer_bytes` is in use.
-    pub buffered_bytes: u64,
-    /// Messages accepted that have no result yet.
-    pub unfinished: u64,
-    /// Results that wait for `poll` or the callback.
-    pub uncollected: u64,
-    /// Messages stored.
-    pub stored: u64,
-    /// Messages accepted that ended in an error.
-    pub failed: u64,
-    /// Requests repeated.
-    pub retries: u64,
-    /// Masters that sends steer around now.
-    pub avoided_brokers: u64,
-}

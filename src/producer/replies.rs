@@ -34,6 +34,11 @@ impl Sender {
         }
         let broker = self.brokers.get_mut(&address).expect("a broker is tracked while it has requests");
         broker.end(parcel.encoded.len());
+        if !self.broker_counts.contains_key(&queue.broker) {
+            self.broker_counts.insert(queue.broker.clone(), Default::default());
+        }
+        let counts = self.broker_counts.get_mut(&queue.broker).expect("it was just added");
+        counts.address = address.clone();
         let outcome = match result {
             Ok(_) if parcel.is_one_way() => {
                 if broker.unconfirmed.is_empty() {
@@ -43,6 +48,7 @@ impl Sender {
             }
             Ok(reply) => {
                 broker.heard(reply.header.version, now);
+                counts.send_latency.observe(now - sent);
                 let outcome = read_reply(&reply, &parcel, &queue, &address);
                 match &outcome {
                     Ok(_) => broker.stored(sent, &self.options, now),
@@ -56,6 +62,8 @@ impl Sender {
                 Err(error)
             }
         };
+        counts.stored += outcome.as_ref().map_or(0, |receipts| receipts.len() as u64);
+        counts.failed_requests += u64::from(outcome.is_err());
         let outcome = match outcome {
             Ok(receipts) if receipts[0].status == SendStatus::Ok || !self.options.send_retry_on_status => {
                 return self.succeed(parcel, receipts);

@@ -45,9 +45,9 @@ fn a_sick_broker_fails_no_send_and_is_avoided_and_taken_back() {
         assert_eq!(rig.stream(2)["broker-a"], 100, "{name}");
         harm(&mut rig);
         rig.stream(3);
-        let retries = rig.sender.stats(rig.now).retries;
+        let retries = rig.sender.counts.retries;
         assert!(rig.stream(40)["broker-b"] > 3980, "{name}");
-        assert!(rig.sender.stats(rig.now).retries - retries < 20, "{name}");
+        assert!(rig.sender.counts.retries - retries < 20, "{name}");
         rig.cluster.clear_faults();
         rig.cluster.start("broker-a", rig.now).unwrap();
         rig.stream(5);
@@ -60,7 +60,7 @@ fn without_fault_avoidance_a_busy_broker_keeps_its_turns() {
     let mut rig = Rig::new(2, "send_fault_avoidance=false");
     rig.script("broker-a", u32::MAX, answer(2));
     assert_eq!(rig.stream(2)["broker-b"], 200);
-    assert!(rig.sender.stats(rig.now).retries >= 40);
+    assert!(rig.sender.counts.retries >= 40);
 }
 
 #[test]
@@ -216,7 +216,7 @@ fn sends_of_one_key_keep_their_order_through_any_faults() {
             }
         }
         assert_eq!((rig.results.len(), rig.sender.buffered_bytes()), (600, 0));
-        assert!(rig.sender.stats(rig.now).retries > 0);
+        assert!(rig.sender.counts.retries > 0);
         for (tag, result) in &rig.results {
             match result {
                 Ok(_) => assert!(stored.contains(tag), "{tag} was lost"),
@@ -351,7 +351,7 @@ fn one_way_sends_leave_a_frozen_broker() {
     };
     let before = stream(400);
     assert_eq!(stream(100) - before, 100);
-    assert_eq!(rig.sender.stats(rig.now).failed, 400 - before);
+    assert_eq!(rig.sender.counts.failed, 400 - before);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::io_error;
+use super::process::Private;
 use crate::config::Options;
 use crate::consumer::{OffsetTable, is_offset};
 use crate::error::{Error, ErrorCode, Result};
@@ -36,7 +37,7 @@ pub(crate) struct OffsetFile {
     path: PathBuf,
     group: String,
     /// The file itself is replaced at each write, so the lock is on another beside it.
-    lock: File,
+    lock: Private<File>,
 }
 
 impl OffsetFile {
@@ -47,7 +48,7 @@ impl OffsetFile {
         fs::create_dir_all(folder_of(&path)).map_err(failed)?;
         // Two links to one file must meet at one lock.
         let path = fs::canonicalize(&path).unwrap_or(path.clone());
-        let lock = File::create(with_suffix(&path, ".lock")).map_err(failed)?;
+        let lock = Private::new(File::create(with_suffix(&path, ".lock")).map_err(failed)?);
         lock.try_lock().map_err(|error| match error {
             TryLockError::Error(cause) => failed(cause),
             TryLockError::WouldBlock => failed(io::Error::other(
@@ -113,7 +114,7 @@ impl OffsetFile {
     }
 }
 
-/// A forked child holds a copy of the descriptor, so closing ours would not free the lock.
+/// A child that has not reached `exec` yet holds a copy of the descriptor, so closing ours might not free the lock.
 impl Drop for OffsetFile {
     fn drop(&mut self) {
         let _ = self.lock.unlock();

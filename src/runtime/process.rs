@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Ipv4Addr};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::JoinHandle;
 
@@ -15,14 +16,11 @@ pub(crate) struct Process(u64);
 
 impl Process {
     pub fn current() -> Process {
-        extern "C" fn count_fork() {
-            FORKS.fetch_add(1, Ordering::Relaxed);
-        }
         // Not a `Once`, which a fork in mid-call would leave locked. Counting a fork twice does no harm.
         static WATCHING: AtomicBool = AtomicBool::new(false);
         if !WATCHING.load(Ordering::Acquire) {
-            // SAFETY: the handler only touches an atomic, which is allowed in a forked child.
-            unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+            // SAFETY: the handler only touches atomics and closes descriptors, which is allowed in a forked child.
+            unsafe { libc::pthread_atfork(None, None, Some(enter_child)) };
             WATCHING.store(true, Ordering::Release);
         }
         Process(FORKS.load(Ordering::Relaxed))
@@ -60,4 +58,52 @@ pub(crate) fn local_ip() -> IpAddr {
     let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
     let outward = interfaces.iter().filter(|known| !known.is_loopback() && !known.is_link_local());
     outward.map(if_addrs::Interface::ip).min_by_key(IpAddr::is_ipv6).unwrap_or(Ipv4Addr::LOCALHOST.into())
+}
+
+/// One bit for each descriptor that a forked child must not keep open.
+static PRIVATE: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+
+/// A descriptor that is closed in a forked child. Otherwise the child's copy would keep a killed parent in its
+/// group, and its offset file locked. The child never closes it again, since it leaks inherited handles.
+pub(super) struct Private<T: AsRawFd>(T);
+
+impl<T: AsRawFd> Private<T> {
+    pub fn new(owner: T) -> Private<T> {
+        Process::current();
+        let descriptor = owner.as_raw_fd() as usize;
+        PRIVATE.get(descriptor / 64).map(|word| word.fetch_or(1 << (descriptor % 64), Ordering::SeqCst));
+        Private(owner)
+    }
+}
+
+impl<T: AsRawFd> Drop for Private<T> {
+    fn drop(&mut self) {
+        let descriptor = self.0.as_raw_fd() as usize;
+        PRIVATE.get(descriptor / 64).map(|word| word.fetch_and(!(1 << (descriptor % 64)), Ordering::SeqCst));
+    }
+}
+
+impl<T: AsRawFd> std::ops::Deref for Private<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: AsRawFd> std::ops::DerefMut for Private<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+extern "C" fn enter_child() {
+    FORKS.fetch_add(1, Ordering::Relaxed);
+    for (at, word) in PRIVATE.iter().enumerate().filter(|(_, word)| word.load(Ordering::SeqCst) != 0) {
+        let bits = word.swap(0, Ordering::SeqCst);
+        for bit in (0..64).filter(|bit| bits >> bit & 1 == 1) {
+            // SAFETY: the descriptor's owner is never used or dropped in this process.
+            unsafe { libc::close((at * 64 + bit) as i32) };
+        }
+    }
 }

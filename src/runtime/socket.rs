@@ -9,6 +9,7 @@ use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use rustls::ClientConnection;
 
+use super::process::Private;
 use super::tls;
 
 const SLICES_PER_WRITE: usize = 256;
@@ -16,7 +17,7 @@ const SLICES_PER_WRITE: usize = 256;
 #[derive(Default)]
 pub(super) struct Socket {
     /// None while the name is being looked up.
-    stream: Option<TcpStream>,
+    stream: Option<Private<TcpStream>>,
     /// The host's other addresses, last first.
     untried: Vec<SocketAddr>,
     unsent: VecDeque<Bytes>,
@@ -55,7 +56,7 @@ impl Socket {
             match TcpStream::connect(address) {
                 Ok(stream) => {
                     return registry.register(
-                        self.stream.insert(stream),
+                        &mut **self.stream.insert(Private::new(stream)),
                         token,
                         Interest::READABLE | Interest::WRITABLE,
                     );
@@ -68,7 +69,8 @@ impl Socket {
 
     /// Returns whether the connection has just opened.
     pub fn finish_connecting(&mut self, registry: &Registry, token: Token) -> io::Result<bool> {
-        let Some(stream) = self.stream.as_mut().filter(|_| !self.open && (self.readable || self.writable))
+        let Some(stream) =
+            self.stream.as_deref_mut().filter(|_| !self.open && (self.readable || self.writable))
         else {
             return Ok(false);
         };
@@ -102,7 +104,9 @@ impl Socket {
 
     /// Reads once; zero means that there is nothing now.
     pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(stream) = self.stream.as_mut().filter(|_| self.open && self.readable) else { return Ok(0) };
+        let Some(stream) = self.stream.as_deref_mut().filter(|_| self.open && self.readable) else {
+            return Ok(0);
+        };
         let read = match &mut self.session {
             Some(session) => read_decrypted(session, stream, &mut self.readable, buffer)?,
             None => match stream.read(buffer) {
@@ -129,7 +133,7 @@ impl Socket {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        let Some(stream) = self.stream.as_mut().filter(|_| self.connected) else { return Ok(()) };
+        let Some(stream) = self.stream.as_deref_mut().filter(|_| self.connected) else { return Ok(()) };
         while self.writable {
             if let Some(session) = self.session.as_mut().filter(|session| session.wants_write()) {
                 if let Err(error) = session.write_tls(stream) {
@@ -161,7 +165,7 @@ impl Socket {
 
     /// The reason, if `failure` means that the two sides never came to terms over TLS.
     pub fn tls_refusal(&mut self, failure: &io::Error) -> Option<String> {
-        let (session, stream) = (self.session.as_mut().filter(|_| !self.heard)?, self.stream.as_mut()?);
+        let (session, stream) = (self.session.as_mut().filter(|_| !self.heard)?, self.stream.as_deref_mut()?);
         // In TLS 1.3 a write can fail before the alert that says why has been read.
         tls::explain(failure).or_else(|| tls::explain(&receive_records(session, stream, &mut true).err()?))
     }
@@ -209,7 +213,7 @@ fn closed_by_server() -> io::Error {
     io::Error::other("closed by the server")
 }
 
-/// A forked child holds a copy of the descriptor, so closing ours would not end the connection.
+/// A child made without `fork` handlers holds a copy of the descriptor, so closing ours might not end the connection.
 impl Drop for Socket {
     fn drop(&mut self) {
         if let Some(stream) = &self.stream {

@@ -31,7 +31,6 @@ impl Frame {
         self.text(name, itoa::Buffer::new().format(value))
     }
 
-    #[cfg(any(test, feature = "mock"))]
     pub fn remark(mut self, remark: impl Into<String>) -> Frame {
         self.header.remark = Some(remark.into());
         self

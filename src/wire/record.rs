@@ -21,6 +21,7 @@ pub(crate) struct Head<'a> {
     pub size: usize,
     magic: u32,
     crc: u32,
+    pub queue_id: i32,
     pub flag: i32,
     pub queue_offset: i64,
     pub commit_log_offset: i64,
@@ -50,7 +51,7 @@ impl<'a> Head<'a> {
     fn read(cursor: &mut Cursor<'a>) -> Option<Head<'a>> {
         let size = usize::try_from(cursor.i32()?).ok().filter(|size| *size >= MIN_BYTES)?;
         let magic = Some(cursor.i32()? as u32).filter(|magic| [MAGIC_V1, MAGIC_V2].contains(magic))?;
-        let (crc, _queue_id, flag) = (cursor.i32()? as u32, cursor.i32()?, cursor.i32()?);
+        let (crc, queue_id, flag) = (cursor.i32()? as u32, cursor.i32()?, cursor.i32()?);
         let (queue_offset, commit_log_offset, sys_flag) = (cursor.i64()?, cursor.i64()?, cursor.i32()?);
         let host_len = |v6: i32| if sys_flag & v6 == 0 { 8 } else { 20 };
         let (born_ms, _born_host) = (cursor.i64()?, cursor.take(host_len(BORN_HOST_V6))?);
@@ -60,6 +61,7 @@ impl<'a> Head<'a> {
             size,
             magic,
             crc,
+            queue_id,
             flag,
             queue_offset,
             commit_log_offset,

@@ -102,9 +102,7 @@ fn produce(plan: Plan, config: &Config) -> Result<()> {
     });
     let collector = run.clone();
     run.producer.on_results(move |results| {
-        collector
-            .most_buffered
-            .fetch_max(collector.producer.stats().unwrap().buffered_bytes, Ordering::Relaxed);
+        collector.most_buffered.fetch_max(gauge(&collector.producer, "buffered_bytes"), Ordering::Relaxed);
         for ended in results {
             let start_us = collector.started_us.lock().unwrap().remove(&ended.tag).unwrap_or(0);
             collector.log(ended.tag, start_us, ended.result.as_ref());
@@ -126,11 +124,11 @@ fn produce(plan: Plan, config: &Config) -> Result<()> {
         }
     });
     run.producer.close(PATIENCE)?;
-    let stats = run.producer.stats()?;
+    let [stored, failed, retries] = ["stored", "failed", "retries"].map(|name| gauge(&run.producer, name));
     println!(
         "{}",
-        json!({"event": "stopped", "seconds": run.began.elapsed().as_secs_f64(), "stored": stats.stored,
-        "failed": stats.failed, "retries": stats.retries, "most_buffered": run.most_buffered.load(Ordering::Relaxed),
+        json!({"event": "stopped", "seconds": run.began.elapsed().as_secs_f64(), "stored": stored,
+        "failed": failed, "retries": retries, "most_buffered": run.most_buffered.load(Ordering::Relaxed),
         "peak_kib": peak_resident_kib()})
     );
     Ok(())
@@ -237,4 +235,8 @@ fn now_us() -> u64 {
 fn peak_resident_kib() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
+}
+
+fn gauge(producer: &Producer, name: &str) -> u64 {
+    serde_json::from_str::<serde_json::Value>(&producer.stats().unwrap()).unwrap()[name].as_u64().unwrap()
 }

@@ -76,11 +76,15 @@ impl Plan {
         let ordering = pick(&mut random, &["none", "queue", "key"]);
         let options = [
             ("ordering", ordering),
-            ("allocation", pick(&mut random, &["auto", "auto", "averagely", "circle", "consistent_hash"])),
+            (
+                "allocation",
+                pick(&mut random, &["auto", "auto", "averagely", "circle", "consistent_hash", "traffic"]),
+            ),
             ("concurrency", pick(&mut random, &["2", "8"])),
             ("batch_size", pick(&mut random, &["1", "1", "4"])),
             ("confirm_revoke", pick(&mut random, &["false", "true"])),
             ("consume_timeout_ms", "20000"),
+            ("traffic_window_ms", "1000"),
             ("retry_pause_ms", "50"),
             ("max_retries", "1000"),
         ];

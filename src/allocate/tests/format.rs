@@ -11,7 +11,7 @@ fn the_id_has_its_stored_form() {
     assert_eq!(id(settings), "10.0.0.1@app#000000000000beef@ullage1.consistent_hash-10.7.eu_west-1");
     assert_eq!(
         Strategy::ALL.map(Strategy::name).join(" "),
-        "auto sticky averagely circle consistent_hash fixed machine_room nearby custom"
+        "auto sticky averagely circle consistent_hash fixed machine_room nearby custom traffic"
     );
     assert!(Strategy::ALL.iter().all(|&strategy| Strategy::from_name(strategy.name()) == Some(strategy)));
     assert_eq!(

@@ -70,7 +70,12 @@ fn in_zone(zone: &str) -> Settings {
 /// Writable queues, from each broker's name, zone and number of queues.
 fn route(topic: &str, brokers: &[(&str, &str, i32)]) -> Vec<Offered> {
     let on_broker = |&(broker, zone, count): &(&str, &str, i32)| -> Vec<Offered> {
-        let offer = |id| Offered { queue: Queue::new(topic, broker, id), writable: true, zone: zone.into() };
+        let offer = |id| Offered {
+            queue: Queue::new(topic, broker, id),
+            writable: true,
+            zone: zone.into(),
+            traffic: 0,
+        };
         (0..count).map(offer).collect()
     };
     brokers.iter().flat_map(on_broker).collect()

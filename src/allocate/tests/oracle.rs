@@ -40,6 +40,7 @@ fn javas_strategies_give_javas_results() {
             zone: case.broker_zones[&queue.broker].clone(),
             writable: queue.id % 3 > 0,
             queue,
+            traffic: 0,
         };
         let queues: Vec<Offered> = case.queues.into_iter().map(offer).collect();
 

@@ -1,0 +1,104 @@
+//! Evens out messages rather than queues, starting from the sticky shares so that few queues move.
+//!
+//! This is a stored format, in integers only.
+
+use super::id::{self, Kind};
+
+/// Bounds the time that a round takes.
+const STEPS_MAX: usize = 256;
+
+/// Improves `owners`, which are positions in `ids`, given each queue's `traffic`.
+pub(super) fn balance(owners: &mut [Option<usize>], traffic: &[u64], ids: &[String]) {
+    let members: Vec<(u64, &str)> = ids.iter().map(|id| weight_and_zone(id)).collect();
+    let burden = |load: u64, member: usize| (load << 20) / members[member].0;
+    let mut loads = loads(owners, traffic, ids.len());
+    let even = (loads.iter().sum::<u64>() << 20) / members.iter().map(|member| member.0).sum::<u64>().max(1);
+    for _ in 0..STEPS_MAX {
+        let Some((worst, busiest)) =
+            (0..ids.len()).map(|member| (burden(loads[member], member), member)).max()
+        else {
+            return;
+        };
+        if worst <= even + even / 50 {
+            return;
+        }
+        // A queue goes to another member of the same zone, alone or in exchange for a lighter one.
+        let gifts = (0..ids.len()).map(|member| (member, None));
+        let exchanges = owners.iter().enumerate().filter_map(|(queue, owner)| Some(((*owner)?, Some(queue))));
+        let offers: Vec<_> = gifts
+            .chain(exchanges)
+            .filter(|(other, _)| *other != busiest && members[*other].1 == members[busiest].1)
+            .collect();
+        let own = (0..owners.len()).filter(|queue| owners[*queue] == Some(busiest));
+        let steps = own.flat_map(|given| offers.iter().map(move |&(other, taken)| (given, other, taken)));
+        let outcomes = steps.filter_map(|(given, other, taken)| {
+            let moved = traffic[given].checked_sub(taken.map_or(0, |queue| traffic[queue]))?;
+            let after = burden(loads[busiest] - moved, busiest).max(burden(loads[other] + moved, other));
+            Some((after, taken, given, other, moved))
+        });
+        let Some((_, taken, given, other, moved)) = outcomes.min().filter(|best| best.0 < worst) else {
+            return;
+        };
+        owners[given] = Some(other);
+        taken.into_iter().for_each(|queue| owners[queue] = Some(busiest));
+        loads[busiest] -= moved;
+        loads[other] += moved;
+    }
+}
+
+/// The most that any member carries, scaled to a member of the mean weight.
+pub(super) fn heaviest(owners: &[Option<usize>], traffic: &[u64], ids: &[String]) -> u64 {
+    let weights: Vec<u64> = ids.iter().map(|id| weight_and_zone(id).0).collect();
+    let total: u64 = weights.iter().sum();
+    let burdens = loads(owners, traffic, ids.len()).into_iter().zip(&weights);
+    burdens.map(|(load, weight)| load.saturating_mul(total) / (weight * ids.len() as u64)).max().unwrap_or(0)
+}
+
+fn loads(owners: &[Option<usize>], traffic: &[u64], members: usize) -> Vec<u64> {
+    let mut loads = vec![0; members];
+    owners
+        .iter()
+        .zip(traffic)
+        .for_each(|(owner, traffic)| owner.iter().for_each(|owner| loads[*owner] += traffic));
+    loads
+}
+
+fn weight_and_zone(id: &str) -> (u64, &str) {
+    match id::read(id) {
+        Kind::Ours(suffix) => (suffix.weight.into(), suffix.zone),
+        Kind::Unreadable | Kind::Foreign => (100, ""),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ids(count: usize) -> Vec<String> {
+        (0..count).map(|member| format!("h@p#{member:016x}@ullage1.traffic.100.")).collect()
+    }
+
+    #[test]
+    fn skewed_traffic_is_split_nearly_as_well_as_it_can_be() {
+        let seed = fastrand::u64(..);
+        println!("seed {seed}");
+        let mut random = fastrand::Rng::with_seed(seed);
+        for _ in 0..300 {
+            let skew = 0.5 + random.f64();
+            let mut traffic: Vec<u64> =
+                (1..=32).map(|rank| (4095.0 / f64::from(rank).powf(skew)) as u64).collect();
+            random.shuffle(&mut traffic);
+            let mut owners: Vec<_> = (0..32).map(|queue| Some(queue % 4)).collect();
+            balance(&mut owners, &traffic, &ids(4));
+            let floor = (traffic.iter().sum::<u64>() / 4).max(4095);
+            assert!(heaviest(&owners, &traffic, &ids(4)) * 100 <= floor * 104, "{traffic:?} {owners:?}");
+        }
+    }
+
+    #[test]
+    fn the_result_is_pinned() {
+        let mut owners = [0, 0, 0, 1, 1, 1].map(Some);
+        balance(&mut owners, &[90, 50, 40, 10, 5, 5], &ids(2));
+        assert_eq!(owners, [1, 0, 0, 0, 1, 1].map(Some));
+    }
+}
