@@ -54,6 +54,35 @@ def cluster(rocketmq, pytestconfig, tmp_path_factory):
             yield started
 
 
+@pytest.fixture(scope="session")
+def replicated_cluster(rocketmq, tmp_path_factory):
+    """Two masters with synchronous double write, and the TLS of a stock server.
+
+    A test may harm it, and leaves it in order.
+    """
+    with Cluster.start(
+        tmp_path_factory.mktemp("replicated"),
+        rocketmq,
+        "masters-with-slaves",
+        java_properties={"tls.server.mode": "permissive"},
+    ) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def secured_cluster(rocketmq, tmp_path_factory):
+    """One master that enforces ACL, TLS and client certificates.
+
+    It has timers too, which saves starting a cluster for them.
+    """
+    directory = tmp_path_factory.mktemp("secured")
+    settings = {"timerWheelEnable": "true", "reviveQueueNum": "1", "reviveInterval": "600000"}
+    with Cluster.start(
+        directory, rocketmq, "one", acl=True, client_auth=True, settings=settings
+    ) as started:
+        yield started
+
+
 @pytest.fixture
 def start_cluster(rocketmq, tmp_path_factory):
     """Starts a cluster for this test alone. Takes the layout and options of `Cluster.start`."""

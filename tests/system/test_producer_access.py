@@ -11,23 +11,16 @@ from types import SimpleNamespace
 import pytest
 
 from harness.certificates import make_certificates
-from harness.cluster import Cluster
 from harness.sender import start_sender
 
 TOPIC = "granted"
 
 
 @pytest.fixture(scope="module")
-def cluster(rocketmq, tmp_path_factory):
-    """It has timers too, which saves starting a cluster for them."""
-    directory = tmp_path_factory.mktemp("access")
-    settings = {"timerWheelEnable": "true", "reviveQueueNum": "1", "reviveInterval": "600000"}
-    with Cluster.start(
-        directory, rocketmq, "one", acl=True, client_auth=True, settings=settings
-    ) as started:
-        started.admin.create_topic(TOPIC, 2)
-        started.grant(TOPIC, "granted-group")
-        yield started
+def cluster(secured_cluster):
+    secured_cluster.admin.create_topic(TOPIC, 2)
+    secured_cluster.grant(TOPIC, "granted-group")
+    return secured_cluster
 
 
 @pytest.fixture

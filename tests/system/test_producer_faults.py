@@ -5,9 +5,8 @@ from functools import partial
 
 import pytest
 
-from harness.admin import TOPIC_NOT_FOUND, Queue, Request
+from harness.admin import TOPIC_NOT_FOUND, Queue
 from harness.certificates import make_certificates
-from harness.cluster import Cluster
 from harness.faults import FAULTS, configure, harm, heal
 from harness.sender import start_sender
 
@@ -16,21 +15,10 @@ OUTAGE_TOPIC = "outage"
 
 
 @pytest.fixture(scope="module")
-def cluster(rocketmq, tmp_path_factory):
-    """Two masters with synchronous double write, and the TLS of a stock server."""
-    with Cluster.start(
-        tmp_path_factory.mktemp("faults"),
-        rocketmq,
-        "masters-with-slaves",
-        java_properties={"tls.server.mode": "permissive"},
-    ) as started:
-        # A 4.9 slave learns of a topic within 10 s. A 5.x slave takes a minute, but can be told.
-        started.admin.create_topic(OUTAGE_TOPIC, 4)
-        if not started.state.is_4:
-            fields = {"topic": OUTAGE_TOPIC, "readQueueNums": 4, "writeQueueNums": 4, "perm": 6}
-            fields |= {"defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG", "order": "false"}
-            started.admin.call("broker-a-slave", Request.UPDATE_TOPIC, fields).checked()
-        yield started
+def cluster(replicated_cluster):
+    replicated_cluster.admin.create_topic(OUTAGE_TOPIC, 4)
+    replicated_cluster.admin.tell_slaves(OUTAGE_TOPIC)
+    return replicated_cluster
 
 
 @pytest.fixture

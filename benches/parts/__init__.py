@@ -1,0 +1,1 @@
+"""The measurements that rebalance.py and flow_control.py run."""
