@@ -23,7 +23,10 @@ mod stats;
 mod time;
 mod wire;
 
-pub use client::{Admin, Batch, Consumer, Message, Producer, TopicBroker};
+pub use client::{
+    Admin, Batch, BrokerStatus, Consumer, DeadLetter, GroupStatus, MemberStatus, MemberTopic, Message,
+    Producer, QueueOffset, QueueStatus, Resize, TopicBroker, Unread,
+};
 pub use config::Config;
 pub use consumer::{Event, EventKind, Outcome, Position, Scope, Token};
 pub use error::{Error, ErrorCode, Result};

@@ -1,24 +1,40 @@
-//! The handle that creates, deletes and describes topics.
+//! The handle that manages topics and groups.
+
+mod dead_letters;
+mod exchange;
+mod reset;
+mod resize;
+mod status;
+mod survey;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar};
 use std::time::Duration;
 
-use crate::cluster::{Cluster, ClusterEvent, Route, parse_route_reply, summarize_look_up};
+pub use dead_letters::DeadLetter;
+use exchange::Exchange;
+pub use reset::QueueOffset;
+pub use resize::{Resize, Unread};
+use serde::de::DeserializeOwned;
+pub use status::{BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus};
+
+use crate::cluster::{BrokerRoute, Cluster, Route, parse_route_reply, summarize_look_up};
 use crate::config::Config;
 use crate::error::{Error, ErrorCode, Result};
-use crate::machine::{Address, Input, Machine, Output};
-use crate::names::{Namespace, check_topic};
-use crate::runtime::{Driver, Hosted, random_seed};
-use crate::time::{Time, Timer, back_off, ms};
-use crate::wire::bodies::{ClusterInfo, MASTER_ID};
-use crate::wire::codes::{permission, request};
+use crate::machine::Address;
+use crate::names::{Namespace, check_group, check_topic};
+use crate::runtime::{Driver, random_seed};
+use crate::time::{Time, back_off, ms};
+use crate::wire::bodies::{BrokerData, ClusterInfo, MASTER_ID};
+use crate::wire::codes::{permission, request, response};
 use crate::wire::{Frame, fastjson};
 
 const DEFAULT_QUEUES: u32 = 4;
 const QUEUES_MAX: u32 = 1024;
 /// A broker registers a change at once, but does not wait for that before it answers.
 const REGISTRATION_TIMEOUT: Duration = ms(15_000);
+/// Brokers queue only so many requests of administrators.
+const REQUESTS_AT_ONCE: usize = 256;
 
 /// One broker in a topic's route.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +56,7 @@ pub struct TopicBroker {
     pub write_queues: u32,
 }
 
-/// Manages topics. Every call blocks, and any number of threads may use one admin at once.
+/// Manages topics and groups. Every call blocks, and any number of threads may use one admin at once.
 pub struct Admin {
     driver: Driver<Exchange>,
     answered: Arc<Condvar>,
@@ -72,24 +88,16 @@ impl Admin {
     }
 
     /// Creates or resizes a topic with `queues` queues, by default 4, on every master.
-    /// Returns once every name server that answers shows them.
+    /// Returns once every name server that answers shows them. It refuses to remove queues with unread
+    /// messages: [`Admin::resize_topic`] empties those first.
     pub fn create_topic(&self, topic: &str, queues: Option<u32>) -> Result<()> {
         let (name, queues) = (self.wire_name(topic)?, queues.unwrap_or(DEFAULT_QUEUES));
-        if !(1..=QUEUES_MAX).contains(&queues) {
-            let why = format!("a topic has from 1 to {QUEUES_MAX} queues on each master, not {queues}");
-            return Err(Error::new(ErrorCode::InvalidArgument, why));
-        }
+        check_queue_count(queues)?;
         let create = || {
             let (masters, servers) = self.masters()?;
-            let frame = Frame::request(request::UPDATE_AND_CREATE_TOPIC)
-                .text("topic", &name)
-                .text("defaultTopic", "TBW102")
-                .number("readQueueNums", queues)
-                .number("writeQueueNums", queues)
-                .number("perm", permission::READ | permission::WRITE)
-                .text("topicFilterType", "SINGLE_TAG")
-                .number("topicSysFlag", 0)
-                .text("order", "false");
+            self.refuse_to_strand(&name, queues as i32)?;
+            let frame =
+                topic_request(&name, queues as i32, queues as i32, permission::READ | permission::WRITE);
             self.tell(&masters.values().cloned().collect::<Vec<_>>(), &frame).map_err(needing("Create"))?;
             self.await_routes(&servers, &name, |route| {
                 let shown =
@@ -121,16 +129,8 @@ impl Admin {
 
     /// The brokers that have the topic, sorted by name.
     pub fn route(&self, topic: &str) -> Result<Vec<TopicBroker>> {
-        let (name, mut errors) = (self.wire_name(topic)?, Vec::new());
-        self.call(|| {
-            for server in self.name_servers.chunks(1) {
-                match self.routes(server, &name)?.remove(0) {
-                    Ok(route) => return self.describe(route),
-                    Err(error) => errors.push(error),
-                }
-            }
-            Err(summarize_look_up(&errors))
-        })
+        let name = self.wire_name(topic)?;
+        self.call(|| self.describe(self.look_up(&name)?.0))
     }
 
     /// Changes a live option.
@@ -177,6 +177,11 @@ impl Admin {
         Ok(self.namespace.wrap(topic))
     }
 
+    fn wire_group(&self, group: &str) -> Result<String> {
+        check_group(group)?;
+        Ok(self.namespace.wrap(group))
+    }
+
     fn describe(&self, route: Route) -> Result<Vec<TopicBroker>> {
         let exchange = self.driver.lock()?;
         let brokers = route.brokers.iter().map(|broker| TopicBroker {
@@ -196,29 +201,52 @@ impl Admin {
         Ok(brokers.collect())
     }
 
-    /// Every master that any name server knows, by name, and the name servers that know one.
-    fn masters(&self) -> Result<(BTreeMap<String, Address>, Vec<Address>)> {
-        let (mut masters, mut servers, mut errors) = (BTreeMap::new(), Vec::new(), Vec::new());
+    /// The route from the first name server that has one, and the reply that it came in.
+    fn look_up(&self, topic: &str) -> Result<(Route, Frame)> {
+        let (frame, mut errors) =
+            (Frame::request(request::GET_ROUTEINFO_BY_TOPIC).text("topic", topic), Vec::new());
+        for server in &self.name_servers {
+            let reply = self.ask_one(server, frame.clone());
+            match reply.and_then(|reply| Ok((parse_route_reply(reply.clone(), topic, server)?, reply))) {
+                Ok(found) => return Ok(found),
+                Err(error) => errors.push(error),
+            }
+        }
+        Err(summarize_look_up(&errors))
+    }
+
+    /// Every broker that any name server knows, by name, and the name servers that know one.
+    fn brokers(&self) -> Result<(BTreeMap<String, BrokerData>, Vec<Address>)> {
+        let (mut brokers, mut servers, mut errors) =
+            (BTreeMap::<_, BrokerData>::new(), Vec::new(), Vec::new());
         let replies = self.ask(&self.name_servers, &Frame::request(request::GET_BROKER_CLUSTER_INFO))?;
         for (server, reply) in self.name_servers.iter().zip(replies) {
-            match reply.and_then(|reply| fastjson::from_slice::<ClusterInfo>(&reply.success(server)?.body)) {
+            match body::<ClusterInfo>(reply, server) {
                 Ok(info) if info.broker_addr_table.is_empty() => {}
                 Ok(info) => {
                     servers.push(server.clone());
-                    let brokers = info.broker_addr_table.into_iter();
-                    masters
-                        .extend(brokers.filter_map(|(name, broker)| Some((name, broker.master()?.into()))));
+                    for (name, broker) in info.broker_addr_table {
+                        if broker.master().is_some() || !brokers.contains_key(&name) {
+                            brokers.insert(name, broker);
+                        }
+                    }
                 }
                 Err(error) => errors.push(error),
             }
         }
         if errors.len() == self.name_servers.len() {
             return Err(summarize_look_up(&errors));
-        } else if masters.is_empty() {
+        } else if brokers.values().all(|broker| broker.master().is_none()) {
             let why = format!("no master is registered with {}", self.name_servers.join(", "));
             return Err(Error::new(ErrorCode::BrokerUnreachable, why));
         }
-        Ok((masters, servers))
+        Ok((brokers, servers))
+    }
+
+    fn masters(&self) -> Result<(BTreeMap<String, Address>, Vec<Address>)> {
+        let (brokers, servers) = self.brokers()?;
+        let masters = brokers.into_iter().filter_map(|(name, broker)| Some((name, broker.master()?.into())));
+        Ok((masters.collect(), servers))
     }
 
     fn await_routes(
@@ -264,25 +292,90 @@ impl Admin {
             .try_for_each(|(server, reply)| reply?.success(server).map(drop))
     }
 
-    /// Asks all servers at once, and waits until each has answered or timed out.
     fn ask(&self, servers: &[Address], frame: &Frame) -> Result<Vec<Result<Frame>>> {
+        self.ask_each(servers.iter().map(|server| (server.clone(), frame.clone())))
+    }
+
+    fn ask_one(&self, server: &Address, frame: Frame) -> Result<Frame> {
+        self.ask_together(&[(server.clone(), frame)])?.remove(0)
+    }
+
+    /// The field `offset` of each reply, or 0 where the group has none.
+    fn ask_offsets(&self, server: &Address, frames: impl Iterator<Item = Frame>) -> Result<Vec<i64>> {
+        let offset = |reply: Result<Frame>| match reply? {
+            reply if reply.header.code == response::QUERY_NOT_FOUND => Ok(0),
+            reply => Ok(reply.success(server)?.header.fields.parse::<i64>("offset")?.max(0)),
+        };
+        self.ask_each(frames.map(|frame| (server.clone(), frame)))?.into_iter().map(offset).collect()
+    }
+
+    fn ask_each(&self, questions: impl Iterator<Item = (Address, Frame)>) -> Result<Vec<Result<Frame>>> {
+        let mut replies = Vec::new();
+        for questions in questions.collect::<Vec<_>>().chunks(REQUESTS_AT_ONCE) {
+            replies.extend(self.ask_together(questions)?);
+        }
+        Ok(replies)
+    }
+
+    /// Asks all at once, and waits until each has been answered or has timed out.
+    fn ask_together(&self, questions: &[(Address, Frame)]) -> Result<Vec<Result<Frame>>> {
         let mut exchange = self.driver.lock()?;
-        let requests = exchange.last_request..exchange.last_request + servers.len() as u64;
+        let requests = exchange.last_request..exchange.last_request + questions.len() as u64;
         exchange.last_request = requests.end;
         if !exchange.closed {
-            for (server, request) in servers.iter().zip(requests.clone()) {
+            for ((server, frame), request) in questions.iter().zip(requests.clone()) {
                 exchange.cluster.request(server, frame.clone(), request, self.driver.now());
             }
             self.driver.wake();
         }
         while !exchange.closed {
-            if exchange.replies.range(requests.clone()).count() == servers.len() {
+            if exchange.replies.range(requests.clone()).count() == questions.len() {
                 return Ok(requests.filter_map(|request| exchange.replies.remove(&request)).collect());
             }
             exchange = self.driver.wait(&self.answered, exchange, Time::NEVER)?;
         }
         Err(closed())
     }
+}
+
+fn check_queue_count(queues: u32) -> Result<()> {
+    if (1..=QUEUES_MAX).contains(&queues) {
+        return Ok(());
+    }
+    let why = format!("a topic has from 1 to {QUEUES_MAX} queues on each master, not {queues}");
+    Err(Error::new(ErrorCode::InvalidArgument, why))
+}
+
+fn topic_request(topic: &str, read_queues: i32, write_queues: i32, permissions: i32) -> Frame {
+    Frame::request(request::UPDATE_AND_CREATE_TOPIC)
+        .text("topic", topic)
+        .text("defaultTopic", "TBW102")
+        .number("readQueueNums", read_queues)
+        .number("writeQueueNums", write_queues)
+        .number("perm", permissions)
+        .text("topicFilterType", "SINGLE_TAG")
+        .number("topicSysFlag", 0)
+        .text("order", "false")
+}
+
+fn about_queue(code: i32, topic: &str, queue: i32) -> Frame {
+    Frame::request(code).text("topic", topic).number("queueId", queue)
+}
+
+fn about_offset(code: i32, group: &str, topic: &str, queue: i32) -> Frame {
+    about_queue(code, topic, queue).text("consumerGroup", group)
+}
+
+fn body<T: DeserializeOwned>(reply: Result<Frame>, server: &str) -> Result<T> {
+    fastjson::from_slice(&reply?.success(server)?.body)
+}
+
+fn master_of(broker: &BrokerRoute) -> Result<&Address> {
+    broker.master().ok_or_else(|| no_master(&broker.name))
+}
+
+fn no_master(broker: &str) -> Error {
+    Error::new(ErrorCode::BrokerUnreachable, format!("{broker} has no master"))
 }
 
 fn needing(action: &str) -> impl Fn(Error) -> Error {
@@ -296,57 +389,4 @@ fn needing(action: &str) -> impl Fn(Error) -> Error {
 
 fn closed() -> Error {
     Error::new(ErrorCode::Closed, "the admin is closed")
-}
-
-/// Carries requests out and replies back; the calling threads hold all the logic.
-struct Exchange {
-    cluster: Cluster<u64>,
-    config: Config,
-    replies: BTreeMap<u64, Result<Frame>>,
-    last_request: u64,
-    answered: Arc<Condvar>,
-    calls: usize,
-    closing: bool,
-    closed: bool,
-}
-
-impl Machine for Exchange {
-    fn handle_input(&mut self, input: Input<'_>, now: Time) {
-        self.cluster.handle_input(input, now, |_, _, body_len| body_len);
-    }
-
-    fn advance(&mut self, now: Time) -> Time {
-        while let Some(event) = self.cluster.poll_event(now) {
-            match event {
-                ClusterEvent::Reply { tag, result, .. } => {
-                    self.replies.insert(tag, result.map_err(|error| error.with_possibly_stored(false)));
-                }
-                ClusterEvent::Request { address, frame } => self.cluster.decline(&address, &frame.header),
-                ClusterEvent::Lost { .. } | ClusterEvent::Route { .. } => {}
-            }
-        }
-        let mut timer = Timer::new(now);
-        self.cluster.advance(&mut timer);
-        timer.next
-    }
-
-    fn poll_output(&mut self) -> Option<Output> {
-        self.cluster.poll_output()
-    }
-
-    fn is_finished(&self) -> bool {
-        self.closed
-    }
-}
-
-impl Hosted for Exchange {
-    fn notify(&mut self, _: Time) {
-        if !self.replies.is_empty() {
-            self.answered.notify_all();
-        }
-    }
-
-    fn stopped(&mut self) {
-        self.answered.notify_all();
-    }
 }

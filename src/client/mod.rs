@@ -4,6 +4,9 @@ mod admin;
 mod consumer;
 mod producer;
 
-pub use admin::{Admin, TopicBroker};
+pub use admin::{
+    Admin, BrokerStatus, DeadLetter, GroupStatus, MemberStatus, MemberTopic, QueueOffset, QueueStatus,
+    Resize, TopicBroker, Unread,
+};
 pub use consumer::{Batch, Consumer, Message};
 pub use producer::Producer;

@@ -1,5 +1,6 @@
 //! Answers what `mqadmin` and consoles ask of a member through its broker.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,6 +53,10 @@ impl Core {
     }
 
     pub(super) fn tell_running_info(&mut self, address: &str, request: &Frame, now: Time) {
+        let stats = self.stats(now);
+        let rows = stats["queues"].as_array().into_iter().flatten();
+        let rows: BTreeMap<_, _> =
+            rows.map(|row| ((row["topic"].as_str(), row["broker"].as_str(), row["queue"].as_i64()), row)).collect();
         let topics = || self.topics.iter().map(|(_, topic)| topic).filter(|topic| topic.subscribed);
         let statuses = topics().map(|topic| {
             let ((span, then), readings) = (topic.meters.recent(now), &topic.meters.now);
@@ -82,6 +87,8 @@ impl Core {
         let queues = keyed_by_queue(self.assigned().map(|owned| {
             let window = &owned.window;
             let last = window.end().checked_sub(1).and_then(|last| window.get(last));
+            let Queue { topic, broker, id } = &owned.source.queue;
+            let row = rows.get(&(Some(topic), Some(broker), Some((*id).into()))).map_or(&Value::Null, |row| row);
             let info = json!({
                 "commitOffset": owned.commit_point(),
                 "cachedMsgMinOffset": window.first_unfinished().unwrap_or(0),
@@ -93,6 +100,10 @@ impl Core {
                 "droped": owned.phase != Phase::Flowing || owned.leave_by.is_some(),
                 "lastPullTimestamp": owned.end.1.unix_ms(),
                 "lastConsumeTimestamp": owned.delivered_at.unix_ms(),
+                // For our own tools. Java's pass over what they do not know.
+                "ullageState": row["state"],
+                "ullageLimit": row["limit"],
+                "ullageError": row["error"],
             });
             (&owned.queue, info)
         }));

@@ -1,19 +1,25 @@
-//! Managing topics.
+//! Managing topics and groups.
 
 use std::ffi::c_char;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::boundary::{boxed, call, duration, free, owned_text, produce, required, text};
+use super::boundary::{boxed, call, duration, free, offer, owned_text, produce, required, text};
 use super::common::ullage_error_t;
 use super::config::ullage_config_t;
+use super::control::position_of;
 use crate::{Admin, Result};
 
-/// Creates, deletes and describes topics.
+/// Manages topics and groups.
 pub struct ullage_admin_t(Admin);
 
 fn handle(admin: Option<&ullage_admin_t>) -> Result<&Admin> {
     required(admin, "admin").map(|admin| &admin.0)
+}
+
+fn owned_json(value: impl Serialize) -> *mut c_char {
+    owned_text(json!(value).to_string())
 }
 
 /// Makes an admin. It needs the option `name_servers`, and contacts nothing yet.
@@ -28,6 +34,7 @@ pub unsafe extern "C" fn ullage_admin_new(
 }
 
 /// Creates or resizes a topic, with `queues` queues on every master; 0 is the default of 4.
+/// It refuses to remove queues with unread messages: ullage_admin_resize_topic empties those first.
 /// Any thread; blocks up to `request_timeout_ms` for each request, and up to 15 s until the route shows it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ullage_admin_create_topic(
@@ -75,6 +82,92 @@ pub unsafe extern "C" fn ullage_admin_route(
         });
         Ok(owned_text(brokers.collect::<Value>().to_string()))
     })
+}
+
+/// Gives a topic `queues` queues on each broker that has it. Growing takes one call. Shrinking takes two: the
+/// first stops sends to the queues that are to go, and a later one removes them, once every group has read them.
+/// Leave 30 s between them, for producers to learn of it. With `force` they go at once, whatever they hold.
+/// `json` may be NULL. It gets an object with finished (false: call again) and unread, an array of group (or
+/// null), broker, queue and messages.
+/// Any thread; blocks as ullage_admin_create_topic does; the caller frees `*json` with ullage_string_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_admin_resize_topic(
+    admin: Option<&ullage_admin_t>,
+    topic: *const c_char,
+    queues: u32,
+    force: bool,
+    json: *mut *mut c_char,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    offer(json, error, || handle(admin)?.resize_topic(text(topic, "topic")?, queues, force), owned_json)
+}
+
+/// Describes any group, running or offline, as a JSON object: its lag, and its queues, members and brokers.
+/// docs/admin.md lists the members. If a broker does not answer, the call succeeds with complete set to false.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_admin_group_status(
+    admin: Option<&ullage_admin_t>,
+    group: *const c_char,
+    json: *mut *mut c_char,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    produce(json, error, || handle(admin)?.group_status(text(group, "group")?).map(owned_json))
+}
+
+/// Moves a group, running or offline, in every queue of a topic, to ULLAGE_SEEK_FIRST, ULLAGE_SEEK_LAST, or
+/// ULLAGE_SEEK_TIME with the Unix milliseconds `value`. After a failure, call it again.
+/// `json` may be NULL. It gets an array of broker, queue and offset.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_admin_reset_offsets(
+    admin: Option<&ullage_admin_t>,
+    group: *const c_char,
+    topic: *const c_char,
+    position: i32,
+    value: i64,
+    json: *mut *mut c_char,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    let reset = || {
+        let (admin, to) = (handle(admin)?, position_of(position, value)?);
+        admin.reset_offsets(text(group, "group")?, text(topic, "topic")?, to)
+    };
+    offer(json, error, reset, owned_json)
+}
+
+/// The first `limit` dead letters of a group that have not been replayed, as a JSON array. `limit` is from 1 to
+/// 1000. Each has id, topic, broker, offset, stored_ms, attempts, properties, partial, and up to 64 KiB as body
+/// if it is UTF-8, or else as body_base64.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_admin_dead_letters(
+    admin: Option<&ullage_admin_t>,
+    group: *const c_char,
+    limit: u32,
+    json: *mut *mut c_char,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    produce(json, error, || handle(admin)?.dead_letters(text(group, "group")?, limit).map(owned_json))
+}
+
+/// Gives the first `limit` dead letters back to their group and to no other; UINT64_MAX is all of them. Each comes
+/// as a retry, and dies again if that attempt fails. After a failure, another call goes on from there.
+/// `replayed` may be NULL. It gets their number.
+/// Any thread; blocks up to `request_timeout_ms` for each request.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_admin_replay_dead_letters(
+    admin: Option<&ullage_admin_t>,
+    group: *const c_char,
+    limit: u64,
+    replayed: *mut u64,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    let replay = || handle(admin)?.replay_dead_letters(text(group, "group")?, Some(limit));
+    offer(replayed, error, replay, |count| count)
 }
 
 /// Sets a live option. A value that is refused leaves the old one.

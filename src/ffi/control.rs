@@ -154,15 +154,19 @@ pub unsafe extern "C" fn ullage_consumer_seek(
     error: *mut *mut ullage_error_t,
 ) -> i32 {
     call(error, || {
-        let position = match position {
-            ULLAGE_SEEK_FIRST => Position::First,
-            ULLAGE_SEEK_LAST => Position::Last,
-            ULLAGE_SEEK_OFFSET => Position::Offset(value),
-            ULLAGE_SEEK_TIME => Position::Time(value),
-            _ => return Err(invalid(format!("the position {position} is none of ULLAGE_SEEK_*"))),
-        };
+        let position = position_of(position, value)?;
         in_scope(topic, broker, queue_id, |scope| handle(consumer)?.seek(scope, position))
     })
+}
+
+pub(super) fn position_of(position: i32, value: i64) -> Result<Position> {
+    match position {
+        ULLAGE_SEEK_FIRST => Ok(Position::First),
+        ULLAGE_SEEK_LAST => Ok(Position::Last),
+        ULLAGE_SEEK_OFFSET => Ok(Position::Offset(value)),
+        ULLAGE_SEEK_TIME => Ok(Position::Time(value)),
+        _ => Err(invalid(format!("the position {position} is none of ULLAGE_SEEK_*"))),
+    }
 }
 
 /// The queues that the member reads now, sorted.

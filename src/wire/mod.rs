@@ -10,6 +10,7 @@ mod header;
 pub(crate) mod properties;
 mod reader;
 pub(crate) mod record;
+pub(crate) mod reports;
 
 pub(crate) use frame::Frame;
 pub(crate) use header::{Header, HeaderFormat};

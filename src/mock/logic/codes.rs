@@ -4,11 +4,7 @@ pub mod request {
     pub use crate::wire::codes::request::*;
 
     pub const SEND_MESSAGE: i32 = 10;
-    pub const SEARCH_OFFSET_BY_TIMESTAMP: i32 = 29;
-    pub const GET_MAX_OFFSET: i32 = 30;
-    pub const GET_MIN_OFFSET: i32 = 31;
     pub const CHECK_CLIENT_CONFIG: i32 = 46;
-    pub const INVOKE_BROKER_TO_RESET_OFFSET: i32 = 222;
 
     pub fn is_send(code: i32) -> bool {
         matches!(code, SEND_MESSAGE | SEND_MESSAGE_V2 | SEND_BATCH_MESSAGE)
@@ -22,7 +18,6 @@ pub mod response {
     pub const SUBSCRIPTION_NOT_LATEST: i32 = 25;
     pub const FILTER_DATA_NOT_EXIST: i32 = 27;
     pub const INVALID_PARAMETER: i32 = 29;
-    pub const CONSUMER_NOT_ONLINE: i32 = 206;
 }
 
 pub mod pull_flag {

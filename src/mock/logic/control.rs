@@ -56,6 +56,7 @@ impl Cluster {
             brokers: Vec::new(),
             connections: BTreeMap::new(),
             agenda: BTreeMap::new(),
+            relayed: BTreeMap::new(),
             outputs: Default::default(),
             next_scan: Time::NEVER,
             next_hold_check: Time::NEVER,

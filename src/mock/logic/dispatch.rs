@@ -105,6 +105,12 @@ impl Cluster {
                 Ok(Pulled::Hold(hold)) => return self.hold(at, request, hold),
                 Err(refusal) => Err(refusal),
             },
+            (_, Role::Broker(at)) if code == GET_CONSUMER_RUNNING_INFO => {
+                match self.find_member(at, &request) {
+                    Ok(member) => return self.relay(member, request),
+                    Err(refusal) => Err(refusal),
+                }
+            }
             (_, Role::Broker(at)) => self.run_on_broker(at, &request, now),
         };
         self.answer(request, outcome, now);
@@ -118,6 +124,10 @@ impl Cluster {
             UPDATE_CONSUMER_OFFSET => self.update_offset(at, request),
             SEARCH_OFFSET_BY_TIMESTAMP | GET_MAX_OFFSET | GET_MIN_OFFSET => self.queue_offset(at, request),
             INVOKE_BROKER_TO_RESET_OFFSET => self.reset_offsets(at, request),
+            GET_CONSUME_STATS => self.progress(at, request),
+            QUERY_CONSUME_TIME_SPAN => self.time_spans(at, request, now),
+            QUERY_TOPIC_CONSUME_BY_WHO => self.readers(at, request),
+            GET_BROKER_RUNTIME_INFO => Ok(self.counters(at)),
             HEART_BEAT => self.heartbeat(at, request, now),
             UNREGISTER_CLIENT => Ok(self.unregister(at, request)),
             GET_CONSUMER_LIST_BY_GROUP => self.member_list(at, request),
@@ -134,7 +144,7 @@ impl Cluster {
         }
     }
 
-    fn answer(&mut self, request: Request, outcome: Outcome, now: Time) {
+    pub(super) fn answer(&mut self, request: Request, outcome: Outcome, now: Time) {
         let version = self.settings.version;
         let mut reply = outcome.unwrap_or_else(|why| Frame::response(why.code, 0).remark(why.remark));
         reply.header.opaque = request.frame.header.opaque;

@@ -10,6 +10,7 @@ mod faults;
 mod groups;
 mod offsets;
 mod pull;
+mod reports;
 mod send;
 mod settings;
 mod sql;
@@ -106,6 +107,8 @@ pub(crate) struct Cluster {
     connections: BTreeMap<Link, Connection>,
     /// Woken pulls and late replies, by their time and then their order.
     agenda: BTreeMap<(Time, u64), Event>,
+    /// Administrators' requests that a member is yet to answer, by its connection and the number sent to it.
+    relayed: BTreeMap<(Link, i32), Request>,
     outputs: VecDeque<Output>,
     next_scan: Time,
     next_hold_check: Time,
@@ -156,6 +159,8 @@ impl Cluster {
         connection.last_traffic = now;
         if !frame.header.is_response() {
             self.perform(Event::Request(Request { link, frame, format, woken: false, fault: None }), now);
+        } else if let Some(request) = self.relayed.remove(&(link, frame.header.opaque)) {
+            self.answer(request, Ok(frame), now);
         }
     }
 
@@ -246,6 +251,7 @@ impl Cluster {
 
     fn forget(&mut self, link: Link) {
         if let Some(connection) = self.connections.remove(&link) {
+            self.relayed.retain(|(member, _), request| *member != link && request.link != link);
             self.drop_held_pulls(connection.node, link);
             self.leave_all_groups(connection.node, link);
         }

@@ -120,6 +120,11 @@ impl OffsetTable {
         self.0.get_mut(topic)?.get_mut(group)?.remove(&queue)
     }
 
+    /// Each topic and group that has an offset.
+    pub fn readers(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().flat_map(|(topic, groups)| groups.keys().map(move |group| (topic, group)))
+    }
+
     pub fn remove_topic(&mut self, topic: &str) {
         self.0.remove(topic);
     }

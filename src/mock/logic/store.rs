@@ -68,7 +68,7 @@ impl Message {
 pub(super) struct Stored {
     pub bytes: Box<[u8]>,
     pub tag_hash: i32,
-    store_ms: i64,
+    pub store_ms: i64,
     position: i64,
 }
 
@@ -141,7 +141,8 @@ pub(super) struct Store {
     topics: BTreeMap<Arc<str>, BTreeMap<i32, QueueLog>>,
     log: VecDeque<LogEntry>,
     log_bytes: usize,
-    next_position: i64,
+    pub next_position: i64,
+    pub appended: u64,
     delayed: BTreeMap<(Time, i64), Delayed>,
     delayed_bytes: usize,
     delayed_ever: i64,
@@ -158,6 +159,7 @@ impl Store {
             log: VecDeque::new(),
             log_bytes: 0,
             next_position: 0,
+            appended: 0,
             delayed: BTreeMap::new(),
             delayed_bytes: 0,
             delayed_ever: 0,
@@ -207,6 +209,7 @@ impl Store {
         };
         let bytes = record.encode().into_boxed_slice();
         self.next_position += bytes.len() as i64;
+        self.appended += 1;
         let tag_hash = message.property(properties::TAGS).map_or(0, java_hash);
         log.records.push_back(Stored {
             bytes,

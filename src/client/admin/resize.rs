@@ -1,0 +1,169 @@
+//! Changes the number of a topic's queues without stranding a message.
+
+use serde::Serialize;
+
+use super::{Admin, about_offset, about_queue, body, check_queue_count, no_master, topic_request};
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::Address;
+use crate::wire::bodies::{QueueData, RouteData};
+use crate::wire::codes::request;
+use crate::wire::reports::GroupList;
+use crate::wire::{Frame, fastjson};
+
+/// How far a resize has got.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Resize {
+    /// False while queues that take no more sends are still to be removed, by calling again.
+    pub finished: bool,
+    /// What those queues hold; after a forced resize, what was left in them.
+    pub unread: Vec<Unread>,
+}
+
+/// Messages that a group has not read, in a queue that is to go.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Unread {
+    /// None if no group reads the topic.
+    pub group: Option<String>,
+    /// The broker's name.
+    pub broker: String,
+    /// The queue's number.
+    pub queue: i32,
+    /// How many.
+    pub messages: u64,
+}
+
+/// A master, and the topic as it is set there.
+type Home = (Address, QueueData);
+
+impl Admin {
+    /// Gives a topic `queues` queues on each broker that has it.
+    ///
+    /// Growing takes one call. Shrinking takes two: the first stops sends to the queues that are to go, and a
+    /// later one removes them, once every group has read them. Leave 30 s between them, for producers to
+    /// learn of it. With `force` they are removed at once, whatever they hold.
+    pub fn resize_topic(&self, topic: &str, queues: u32, force: bool) -> Result<Resize> {
+        let name = self.wire_name(topic)?;
+        check_queue_count(queues)?;
+        self.call(|| self.resize(&name, queues as i32, force))
+            .map_err(|error| error.during(format_args!("resize the topic {topic}")))
+    }
+
+    fn resize(&self, topic: &str, queues: i32, force: bool) -> Result<Resize> {
+        let homes = self.homes(topic)?;
+        let mut unread = self.unread(topic, &homes, queues)?;
+        let mut finished = force || (unread.is_empty() && !self.may_be_written(topic, &homes, queues)?);
+        if finished {
+            self.set_counts(topic, &homes, queues, false)?;
+            // Brokers take sends to any queue that can be read, so one may have slipped in until now.
+            let late = self.unread(topic, &homes, queues);
+            finished = force || late.as_ref().is_ok_and(Vec::is_empty);
+            unread = late.unwrap_or(unread);
+        }
+        if !finished {
+            self.set_counts(topic, &homes, queues, true)?;
+        }
+        let shown = |home: &Home, route: &crate::cluster::Route| {
+            let read = if finished { queues } else { home.1.read_queue_nums.max(queues) };
+            // A count is 0 where the permission is missing.
+            route.broker(&home.1.broker_name).is_some_and(|it| {
+                [0, read].contains(&it.read_queues) && [0, queues].contains(&it.write_queues)
+            })
+        };
+        self.await_routes(&self.brokers()?.1, topic, |route| homes.iter().all(|home| shown(home, route)))?;
+        Ok(Resize { finished, unread })
+    }
+
+    pub(super) fn refuse_to_strand(&self, topic: &str, queues: i32) -> Result<()> {
+        let route = match self.look_up(topic) {
+            Err(error) if error.code() == ErrorCode::TopicNotFound => return Ok(()),
+            found => found?.0,
+        };
+        if route.brokers.iter().all(|broker| broker.read_queues <= queues) {
+            return Ok(());
+        }
+        let Some(first) = self.unread(topic, &self.homes(topic)?, queues)?.into_iter().next() else {
+            return Ok(());
+        };
+        let why = format!(
+            "it has more queues, and queue {} of {} holds unread messages; a resize empties those first",
+            first.queue, first.broker
+        );
+        Err(Error::new(ErrorCode::InvalidState, why))
+    }
+
+    fn homes(&self, topic: &str) -> Result<Vec<Home>> {
+        let RouteData { broker_datas, queue_datas } = fastjson::from_slice(&self.look_up(topic)?.1.body)?;
+        let home = |queues: QueueData| {
+            let broker = broker_datas.iter().find(|broker| broker.broker_name == queues.broker_name);
+            let master = broker.and_then(|it| it.master()).ok_or_else(|| no_master(&queues.broker_name))?;
+            check_queue_count(queues.read_queue_nums.max(1) as u32)?;
+            Ok((master.into(), queues))
+        };
+        queue_datas.into_iter().map(home).collect()
+    }
+
+    fn set_counts(&self, topic: &str, homes: &[Home], queues: i32, keep_readable: bool) -> Result<()> {
+        let changes = homes.iter().map(|(master, was)| {
+            let read = if keep_readable { was.read_queue_nums.max(queues) } else { queues };
+            (master.clone(), topic_request(topic, read, queues, was.perm))
+        });
+        let replies = self.ask_each(changes)?;
+        homes.iter().zip(replies).try_for_each(|(home, reply)| reply?.success(&home.0).map(drop))
+    }
+
+    /// Whether a queue that is to go is open to sends and has had any.
+    fn may_be_written(&self, topic: &str, homes: &[Home], queues: i32) -> Result<bool> {
+        for (master, was) in homes {
+            let open = queues..was.write_queue_nums.min(was.read_queue_nums);
+            let ends =
+                self.ask_offsets(master, open.map(|id| about_queue(request::GET_MAX_OFFSET, topic, id)))?;
+            if ends.iter().any(|end| *end > 0) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The groups with a member or an offset on the topic, on any of the masters.
+    pub(super) fn readers(&self, topic: &str, masters: &[Address]) -> Result<Vec<String>> {
+        let question = Frame::request(request::QUERY_TOPIC_CONSUME_BY_WHO).text("topic", topic);
+        let mut groups = Vec::new();
+        for (master, reply) in masters.iter().zip(self.ask(masters, &question)?) {
+            groups.extend(body::<GroupList>(reply, master)?.group_list);
+        }
+        groups.sort();
+        groups.dedup();
+        Ok(groups)
+    }
+
+    fn unread(&self, topic: &str, homes: &[Home], from: i32) -> Result<Vec<Unread>> {
+        let groups = self.readers(topic, &homes.iter().map(|home| home.0.clone()).collect::<Vec<_>>())?;
+        let mut unread = Vec::new();
+        for (master, was) in homes {
+            let ids = from..was.read_queue_nums;
+            let bounds = |code| self.ask_offsets(master, ids.clone().map(|id| about_queue(code, topic, id)));
+            let (starts, ends) = (bounds(request::GET_MIN_OFFSET)?, bounds(request::GET_MAX_OFFSET)?);
+            for group in groups.iter().map(Some).chain(groups.is_empty().then_some(None)) {
+                let query = |group, id| about_offset(request::QUERY_CONSUMER_OFFSET, group, topic, id);
+                let offsets = match group {
+                    Some(group) => self.ask_offsets(master, ids.clone().map(|id| query(group, id)))?,
+                    None => starts.clone(),
+                };
+                for (at, queue) in ids.clone().enumerate() {
+                    if let messages @ 1.. = ends[at] - offsets[at].max(starts[at]) {
+                        let group = group.map(|group| self.namespace.strip(group).into());
+                        unread.push(Unread {
+                            group,
+                            broker: was.broker_name.clone(),
+                            queue,
+                            messages: messages as u64,
+                        });
+                    }
+                }
+            }
+        }
+        Ok(unread)
+    }
+}

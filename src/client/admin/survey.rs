@@ -1,0 +1,282 @@
+//! Asks brokers and members about a group, and merges their answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Admin, BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus, body, no_master};
+use crate::error::{Error, ErrorCode, Result};
+use crate::machine::Address;
+use crate::queue::Queue;
+use crate::wire::Frame;
+use crate::wire::codes::{request, response};
+use crate::wire::reports::{Connections, Counters, Offsets, Progress, RunningInfo, TimeSpans};
+
+/// What one master has said.
+#[derive(Default)]
+struct Witness {
+    name: String,
+    address: Option<Address>,
+    error: Option<Error>,
+    connections: Connections,
+    offsets: BTreeMap<Queue, Offsets>,
+    lags_ms: BTreeMap<Queue, u64>,
+    counters: Counters,
+}
+
+impl Witness {
+    fn topics(&self) -> BTreeSet<&str> {
+        self.offsets.keys().map(|queue| queue.topic.as_str()).collect()
+    }
+
+    fn knows_the_group(&self) -> bool {
+        !self.offsets.is_empty() || !self.connections.connection_set.is_empty()
+    }
+
+    fn status(&self) -> BrokerStatus {
+        let count = |name: &str| self.counters.table.get(name)?.parse().ok();
+        BrokerStatus {
+            name: self.name.clone(),
+            address: self.address.as_ref().map(ToString::to_string),
+            version: self.counters.table.get("brokerVersionDesc").cloned(),
+            put_messages: count("msgPutTotalTodayNow"),
+            put_bytes: count("putMessageSizeTotal"),
+            put_failures: count("putMessageFailedTimes"),
+            pulled_messages: count("msgGetTotalTodayNow"),
+            dispatch_behind_bytes: count("dispatchBehindBytes"),
+            error: self.error.as_ref().map(ToString::to_string),
+        }
+    }
+}
+
+impl Admin {
+    /// Describes any group, whether its members run this library, another client, or not at all.
+    ///
+    /// A broker or member that does not answer is part of the result. The call fails only if no broker that
+    /// answers knows the group.
+    pub fn group_status(&self, group: &str) -> Result<GroupStatus> {
+        let name = self.wire_group(group)?;
+        let status = self.call(|| self.survey(&name));
+        let status = status.map_err(|error| error.during(format_args!("describe the group {group}")))?;
+        Ok(GroupStatus { group: group.into(), ..status })
+    }
+
+    fn survey(&self, group: &str) -> Result<GroupStatus> {
+        let mut witnesses = Vec::new();
+        for (name, broker) in self.brokers()?.0 {
+            let address = broker.master().map(Address::from);
+            let error = address.is_none().then(|| no_master(&name));
+            witnesses.push(Witness { name, address, error, ..Witness::default() });
+        }
+        self.hear_members(&mut witnesses, group)?;
+        let time_ms = self.driver.now().unix_ms();
+        self.hear_offsets(&mut witnesses, group)?;
+        self.drop_strangers(&mut witnesses)?;
+
+        let broadcast = witnesses.iter().any(|it| it.connections.message_model == "BROADCASTING");
+        let (members, infos) = self.ask_members(&witnesses, group)?;
+        self.hear_extras(&mut witnesses, group)?;
+        let mut queues = Vec::new();
+        for witness in &witnesses {
+            for (queue, offsets) in &witness.offsets {
+                let holders: Vec<_> = (members.iter().zip(&infos))
+                    .filter_map(|(member, info)| Some((member, info.mq_table.get(queue)?)))
+                    .filter(|(_, held)| !held.dropped)
+                    .collect();
+                let owner_offset = holders.iter().map(|it| it.1.commit_offset).filter(|at| *at >= 0).min();
+                let committed_offset = owner_offset.filter(|_| broadcast).unwrap_or(offsets.consumer_offset);
+                let lag = offsets.broker_offset.saturating_sub(committed_offset).max(0) as u64;
+                queues.push(QueueStatus {
+                    topic: self.namespace.strip(&queue.topic).into(),
+                    broker: witness.name.clone(),
+                    queue: queue.id,
+                    max_offset: offsets.broker_offset,
+                    committed_offset,
+                    owner_offset,
+                    lag,
+                    lag_ms: match lag {
+                        0 => Some(0),
+                        _ => witness.lags_ms.get(queue).copied().filter(|_| !broadcast),
+                    },
+                    owners: holders.iter().map(|it| it.0.id.clone()).collect(),
+                    held_messages: sum(holders.iter().map(|it| it.1.cached_msg_count.max(0) as u64)),
+                    state: holders.iter().find_map(|it| it.1.ullage_state.clone()),
+                    limit: holders.iter().find_map(|it| it.1.ullage_limit.clone()),
+                    error: holders.iter().find_map(|it| it.1.ullage_error.clone()),
+                });
+            }
+        }
+        queues.sort_by(|a, b| (&a.topic, &a.broker, a.queue).cmp(&(&b.topic, &b.broker, b.queue)));
+        Ok(GroupStatus {
+            group: group.into(),
+            time_ms,
+            lag: sum(queues.iter().map(|queue| queue.lag)),
+            lag_ms: queues.iter().filter_map(|queue| queue.lag_ms).max().unwrap_or(0),
+            complete: witnesses.iter().all(|witness| witness.error.is_none()),
+            broadcast,
+            queues,
+            members,
+            brokers: witnesses.iter().map(Witness::status).collect(),
+        })
+    }
+
+    /// Puts its own questions to each master that has not failed yet.
+    fn question(
+        &self,
+        witnesses: &mut [Witness],
+        questions: impl Fn(&Witness) -> Vec<Frame>,
+        hear: impl Fn(&mut Witness, Result<Frame>, &str) -> Result<()>,
+    ) -> Result<()> {
+        let mut asked = Vec::new();
+        for (index, witness) in witnesses.iter().enumerate().filter(|(_, it)| it.error.is_none()) {
+            let Some(address) = &witness.address else { continue };
+            asked.extend(questions(witness).into_iter().map(|frame| (index, address.clone(), frame)));
+        }
+        let replies =
+            self.ask_each(asked.iter().map(|(_, address, frame)| (address.clone(), frame.clone())))?;
+        for ((index, address, _), reply) in asked.iter().zip(replies) {
+            if let Err(error) = hear(&mut witnesses[*index], reply, address) {
+                witnesses[*index].error = Some(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn hear_members(&self, witnesses: &mut [Witness], group: &str) -> Result<()> {
+        let question = Frame::request(request::GET_CONSUMER_CONNECTION_LIST).text("consumerGroup", group);
+        self.question(
+            witnesses,
+            |_| vec![question.clone()],
+            |witness, reply, address| {
+                if !reply.as_ref().is_ok_and(|reply| reply.header.code == response::CONSUMER_NOT_ONLINE) {
+                    witness.connections = body(reply, address)?;
+                }
+                Ok(())
+            },
+        )
+    }
+
+    fn hear_offsets(&self, witnesses: &mut [Witness], group: &str) -> Result<()> {
+        let question = Frame::request(request::GET_CONSUME_STATS).text("consumerGroup", group);
+        let hear = |witness: &mut Witness, reply, address: &str| {
+            witness.offsets.extend(body::<Progress>(reply, address)?.offset_table);
+            Ok(())
+        };
+        self.question(witnesses, |_| vec![question.clone()], hear)?;
+        // Unasked, a broker lists only the topics on which the group has an offset there.
+        let mut topics: BTreeSet<String> = BTreeSet::new();
+        for witness in witnesses.iter() {
+            topics.extend(witness.connections.subscription_table.keys().cloned());
+            topics.extend(witness.topics().into_iter().map(String::from));
+        }
+        let unlisted = |witness: &Witness| {
+            let listed = witness.topics();
+            let unlisted = topics.iter().filter(|topic| !listed.contains(topic.as_str()));
+            unlisted.map(|topic| question.clone().text("topic", topic)).collect()
+        };
+        self.question(witnesses, unlisted, hear)
+    }
+
+    /// Keeps the brokers that know the group, and the silent ones that have one of its topics.
+    fn drop_strangers(&self, witnesses: &mut Vec<Witness>) -> Result<()> {
+        let failure = witnesses.iter().find_map(|witness| witness.error.clone());
+        if !witnesses.iter().any(Witness::knows_the_group) {
+            let why = "no broker has a member or an offset of it";
+            return Err(failure.unwrap_or_else(|| Error::new(ErrorCode::GroupNotFound, why)));
+        }
+        let (mut routed, mut is_certain) = (BTreeSet::new(), true);
+        if failure.is_some() {
+            let subscribed = witnesses.iter().flat_map(|it| it.connections.subscription_table.keys());
+            let topics = witnesses.iter().flat_map(Witness::topics).chain(subscribed.map(String::as_str));
+            for topic in topics.collect::<BTreeSet<_>>() {
+                match self.look_up(topic) {
+                    Ok((route, _)) => routed.extend(route.brokers.into_iter().map(|broker| broker.name)),
+                    Err(error) => is_certain &= error.code() == ErrorCode::TopicNotFound,
+                }
+            }
+        }
+        witnesses.retain(|it| it.knows_the_group() || routed.contains(&it.name) || !is_certain);
+        Ok(())
+    }
+
+    /// Ages and counters. The offsets stand without them, so a failure here is none of the broker's.
+    fn hear_extras(&self, witnesses: &mut [Witness], group: &str) -> Result<()> {
+        let ages = |witness: &Witness| {
+            let behind = witness.offsets.iter().filter(|(_, at)| at.broker_offset > at.consumer_offset);
+            let topics: BTreeSet<_> = behind.map(|(queue, _)| &queue.topic).collect();
+            let question = Frame::request(request::QUERY_CONSUME_TIME_SPAN).text("group", group);
+            topics.into_iter().map(|topic| question.clone().text("topic", topic)).collect()
+        };
+        self.question(witnesses, ages, |witness, reply, address| {
+            let spans = body::<TimeSpans>(reply, address).unwrap_or_default().consume_time_span_set;
+            witness
+                .lags_ms
+                .extend(spans.iter().filter_map(|it| Some((it.message_queue.clone(), it.lag_ms()?))));
+            Ok(())
+        })?;
+        let counters = |_: &Witness| vec![Frame::request(request::GET_BROKER_RUNTIME_INFO)];
+        self.question(witnesses, counters, |witness, reply, address| {
+            witness.counters = body(reply, address).unwrap_or_default();
+            Ok(())
+        })
+    }
+
+    /// Each member is asked through the first broker that lists it.
+    fn ask_members(
+        &self,
+        witnesses: &[Witness],
+        group: &str,
+    ) -> Result<(Vec<MemberStatus>, Vec<RunningInfo>)> {
+        let mut listed = BTreeMap::new();
+        for witness in witnesses {
+            let (Some(broker), connections) = (&witness.address, &witness.connections.connection_set) else {
+                continue;
+            };
+            for connection in connections {
+                let (_, member) = listed.entry(&connection.client_id).or_insert_with(|| {
+                    let member = MemberStatus {
+                        id: connection.client_id.clone(),
+                        address: connection.client_addr.clone(),
+                        language: connection.language.clone(),
+                        ..MemberStatus::default()
+                    };
+                    (broker.clone(), member)
+                });
+                let namesakes = connections.iter().filter(|other| other.client_id == member.id).count();
+                member.connections = member.connections.max(namesakes as u32);
+            }
+        }
+        let question = Frame::request(request::GET_CONSUMER_RUNNING_INFO)
+            .text("consumerGroup", group)
+            .text("jstackEnable", "false");
+        let questions = listed.iter().map(|(id, it)| (it.0.clone(), question.clone().text("clientId", id)));
+        let replies = self.ask_each(questions)?;
+        let described = listed.into_values().zip(replies).map(|((broker, mut member), reply)| {
+            let info = body(reply, &broker).inspect_err(|error| member.error = Some(error.to_string()));
+            let info: RunningInfo = info.unwrap_or_default();
+            member.topics = self.topics_of(&info);
+            (member, info)
+        });
+        Ok(described.unzip())
+    }
+
+    fn topics_of(&self, info: &RunningInfo) -> Vec<MemberTopic> {
+        let mut topics = Vec::new();
+        for subscription in &info.subscription_set {
+            let figures = info.status_table.get(&subscription.topic).copied().unwrap_or_default();
+            topics.push(MemberTopic {
+                topic: self.namespace.strip(&subscription.topic).into(),
+                filter: subscription.sub_string.clone(),
+                filter_type: subscription.expression_type.clone(),
+                pull_ms: figures.pull_ms.unwrap_or(0.0),
+                consume_ms: figures.consume_ms.unwrap_or(0.0),
+                succeeded_per_second: figures.succeeded_per_second.unwrap_or(0.0),
+                failed_per_second: figures.failed_per_second.unwrap_or(0.0),
+            });
+        }
+        topics.sort_by(|a, b| a.topic.cmp(&b.topic));
+        topics
+    }
+}
+
+fn sum(counts: impl Iterator<Item = u64>) -> u64 {
+    counts.fold(0, u64::saturating_add)
+}

@@ -1,0 +1,118 @@
+//! The JSON bodies that brokers and members send to an administrator.
+
+use std::collections::BTreeMap;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::bodies::Subscription;
+use crate::queue::Queue;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Progress {
+    #[serde(deserialize_with = "by_queue")]
+    pub offset_table: BTreeMap<Queue, Offsets>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Offsets {
+    pub broker_offset: i64,
+    pub consumer_offset: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct TimeSpans {
+    pub consume_time_span_set: Vec<TimeSpan>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TimeSpan {
+    pub message_queue: Queue,
+    min_time_stamp: i64,
+    delay_time: i64,
+}
+
+impl TimeSpan {
+    /// The age of the oldest unread message, by the broker's clock.
+    pub fn lag_ms(&self) -> Option<u64> {
+        // With no message at the group's offset, the broker subtracts -1 from its clock. The oldest is next.
+        const YEAR_2001_MS: i64 = 1_000_000_000_000;
+        match self.delay_time {
+            delay @ ..YEAR_2001_MS => Some(delay.max(0) as u64),
+            now => (self.min_time_stamp > 0).then(|| (now - self.min_time_stamp).max(0) as u64),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Connections {
+    pub connection_set: Vec<Connection>,
+    pub subscription_table: BTreeMap<String, Subscription>,
+    pub message_model: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Connection {
+    pub client_id: String,
+    pub client_addr: String,
+    pub language: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct RunningInfo {
+    pub subscription_set: Vec<Subscription>,
+    #[serde(deserialize_with = "by_queue")]
+    pub mq_table: BTreeMap<Queue, HeldQueue>,
+    pub status_table: BTreeMap<String, Figures>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct HeldQueue {
+    pub commit_offset: i64,
+    pub cached_msg_count: i64,
+    #[serde(rename = "droped")]
+    pub dropped: bool,
+    pub ullage_state: Option<String>,
+    pub ullage_limit: Option<String>,
+    pub ullage_error: Option<String>,
+}
+
+/// fastjson writes what is not a number as null.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(crate) struct Figures {
+    #[serde(rename = "pullRT")]
+    pub pull_ms: Option<f64>,
+    #[serde(rename = "consumeRT")]
+    pub consume_ms: Option<f64>,
+    #[serde(rename = "consumeOKTPS")]
+    pub succeeded_per_second: Option<f64>,
+    #[serde(rename = "consumeFailedTPS")]
+    pub failed_per_second: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Counters {
+    pub table: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct GroupList {
+    pub group_list: Vec<String>,
+}
+
+fn by_queue<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<BTreeMap<Queue, T>, D::Error> {
+    let rows = BTreeMap::<String, T>::deserialize(input)?.into_iter();
+    rows.map(|(key, value)| Ok((serde_json::from_str(&key).map_err(D::Error::custom)?, value))).collect()
+}
