@@ -190,7 +190,7 @@
 /// Status: the send failed, but a broker may have the message.
 #define ULLAGE_SEND_POSSIBLY_STORED -2
 
-/// Creates, deletes and describes topics.
+/// Manages topics and groups.
 typedef struct ullage_admin_t ullage_admin_t;
 
 /// Messages that were delivered together, numbered from 0. They count against the memory budget until the
@@ -976,6 +976,7 @@ int32_t ullage_admin_new(const struct ullage_config_t *config,
                          struct ullage_error_t **error);
 
 /// Creates or resizes a topic, with `queues` queues on every master; 0 is the default of 4.
+/// It refuses to remove queues with unread messages: ullage_admin_resize_topic empties those first.
 /// Any thread; blocks up to `request_timeout_ms` for each request, and up to 15 s until the route shows it.
 int32_t ullage_admin_create_topic(const struct ullage_admin_t *admin,
                                   const char *topic,
@@ -996,6 +997,62 @@ int32_t ullage_admin_route(const struct ullage_admin_t *admin,
                            const char *topic,
                            char **json,
                            struct ullage_error_t **error);
+
+/// Gives a topic `queues` queues on each broker that has it. Growing takes one call. Shrinking takes two: the
+/// first stops sends to the queues that are to go, and a later one removes them, once every group has read them.
+/// Leave 30 s between them, for producers to learn of it. With `force` they go at once, whatever they hold.
+/// `json` may be NULL. It gets an object with finished (false: call again) and unread, an array of group (or
+/// null), broker, queue and messages.
+/// Any thread; blocks as ullage_admin_create_topic does; the caller frees `*json` with ullage_string_free.
+int32_t ullage_admin_resize_topic(const struct ullage_admin_t *admin,
+                                  const char *topic,
+                                  uint32_t queues,
+                                  bool force,
+                                  char **json,
+                                  struct ullage_error_t **error);
+
+/// Describes any group, running or offline, as a JSON object: its lag, and its queues, members and brokers.
+/// docs/admin.md lists the members. If a broker does not answer, the call succeeds with complete set to false.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+int32_t ullage_admin_group_status(const struct ullage_admin_t *admin,
+                                  const char *group,
+                                  char **json,
+                                  struct ullage_error_t **error);
+
+/// Moves a group, running or offline, in every queue of a topic, to ULLAGE_SEEK_FIRST, ULLAGE_SEEK_LAST, or
+/// ULLAGE_SEEK_TIME with the Unix milliseconds `value`. After a failure, call it again.
+/// `json` may be NULL. It gets an array of broker, queue and offset.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+int32_t ullage_admin_reset_offsets(const struct ullage_admin_t *admin,
+                                   const char *group,
+                                   const char *topic,
+                                   int32_t position,
+                                   int64_t value,
+                                   char **json,
+                                   struct ullage_error_t **error);
+
+/// The first `limit` dead letters of a group that have not been replayed, as a JSON array. `limit` is from 1 to
+/// 1000. Each has id, topic, broker, offset, stored_ms, attempts, properties, partial, and up to 64 KiB as body
+/// if it is UTF-8, or else as body_base64.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+int32_t ullage_admin_dead_letters(const struct ullage_admin_t *admin,
+                                  const char *group,
+                                  uint32_t limit,
+                                  char **json,
+                                  struct ullage_error_t **error);
+
+/// Gives the first `limit` dead letters back to their group and to no other; UINT64_MAX is all of them. Each comes
+/// as a retry, and dies again if that attempt fails. After a failure, another call goes on from there.
+/// `replayed` may be NULL. It gets their number.
+/// Any thread; blocks up to `request_timeout_ms` for each request.
+int32_t ullage_admin_replay_dead_letters(const struct ullage_admin_t *admin,
+                                         const char *group,
+                                         uint64_t limit,
+                                         uint64_t *replayed,
+                                         struct ullage_error_t **error);
 
 /// Sets a live option. A value that is refused leaves the old one.
 /// Any thread; does not block.

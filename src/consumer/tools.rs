@@ -55,8 +55,9 @@ impl Core {
     pub(super) fn tell_running_info(&mut self, address: &str, request: &Frame, now: Time) {
         let stats = self.stats(now);
         let rows = stats["queues"].as_array().into_iter().flatten();
-        let rows: BTreeMap<_, _> =
-            rows.map(|row| ((row["topic"].as_str(), row["broker"].as_str(), row["queue"].as_i64()), row)).collect();
+        let rows: BTreeMap<_, _> = rows
+            .map(|row| ((row["topic"].as_str(), row["broker"].as_str(), row["queue"].as_i64()), row))
+            .collect();
         let topics = || self.topics.iter().map(|(_, topic)| topic).filter(|topic| topic.subscribed);
         let statuses = topics().map(|topic| {
             let ((span, then), readings) = (topic.meters.recent(now), &topic.meters.now);
@@ -88,7 +89,8 @@ impl Core {
             let window = &owned.window;
             let last = window.end().checked_sub(1).and_then(|last| window.get(last));
             let Queue { topic, broker, id } = &owned.source.queue;
-            let row = rows.get(&(Some(topic), Some(broker), Some((*id).into()))).map_or(&Value::Null, |row| row);
+            let row =
+                rows.get(&(Some(topic), Some(broker), Some((*id).into()))).map_or(&Value::Null, |row| row);
             let info = json!({
                 "commitOffset": owned.commit_point(),
                 "cachedMsgMinOffset": window.first_unfinished().unwrap_or(0),
