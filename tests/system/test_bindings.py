@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness import java_package
 from harness.admin import Queue
 
 
@@ -21,7 +22,12 @@ def python_runner(built):
     ]
 
 
+def java_runner(built):
+    return java_package.program(built.static_library, "Runner")
+
+
 RUNNERS = {
+    "java": java_runner,
     "python": python_runner,
 }
 

@@ -1,0 +1,131 @@
+package org.ullage;
+
+import java.time.Duration;
+import java.util.function.LongFunction;
+
+/**
+ * Manages topics and groups; docs/admin.md describes the JSON that it returns. Each request has
+ * {@code request_timeout_ms}. A call whose thread is interrupted throws {@link InterruptedException},
+ * and may still take effect.
+ */
+public final class Admin extends Resource implements AutoCloseable {
+    private Admin(long address) {
+        super(new Handle("admin", address, Native::adminFree),
+                admin -> Native.adminClose(admin, CLOSE_TIMEOUT.toMillis()));
+    }
+
+    /** Begins an admin, which needs name servers. */
+    public static Builder builder() {
+        return new Builder();
+    }
+
+    /** The options of an admin. */
+    public static final class Builder extends ClientBuilder<Builder> {
+        private Builder() {}
+
+        @Override
+        Builder self() {
+            return this;
+        }
+
+        /** Makes the admin, which contacts nothing yet. */
+        public Admin build() {
+            return new Admin(withConfig(Native::adminNew));
+        }
+    }
+
+    /**
+     * Creates or resizes a topic, with {@code queues} queues on every master, and waits for its route.
+     * It refuses to remove queues with unread messages: {@link #resizeTopic} empties those first.
+     */
+    public void createTopic(String topic, int queues) throws InterruptedException {
+        UllageException.checkNotNegative(queues, "queues");
+        runInterruptibly(admin -> Native.adminCreateTopic(admin, Text.topic(topic), queues));
+    }
+
+    /** Deletes a topic from every master and name server. One that does not exist is no failure. */
+    public void deleteTopic(String topic) throws InterruptedException {
+        runInterruptibly(admin -> Native.adminDeleteTopic(admin, Text.topic(topic)));
+    }
+
+    /**
+     * The brokers that have the topic, as a JSON array sorted by name. Each has name, cluster, zone,
+     * master (an address, or null), slaves (addresses), read_queues and write_queues.
+     */
+    public String route(String topic) throws InterruptedException {
+        return callForJson(admin -> Native.adminRoute(admin, Text.topic(topic)));
+    }
+
+    /**
+     * Gives a topic {@code queues} queues on each broker that has it. Shrinking takes two calls, 30 s
+     * apart: the first stops sends to the queues that are to go, and a later one removes them once every
+     * group has read them. With {@code force} they go at once, whatever they hold.
+     *
+     * @return a JSON object with finished (false: call again) and unread
+     */
+    public String resizeTopic(String topic, int queues, boolean force) throws InterruptedException {
+        UllageException.checkNotNegative(queues, "queues");
+        return callForJson(admin -> Native.adminResizeTopic(admin, Text.topic(topic), queues, force));
+    }
+
+    /** Any group's lag, queues, members and brokers, as a JSON object. The group may be offline. */
+    public String groupStatus(String group) throws InterruptedException {
+        return callForJson(admin -> Native.adminGroupStatus(admin, Text.group(group)));
+    }
+
+    /**
+     * Moves a group, running or offline, in every queue of a topic. After a failure, call it again.
+     *
+     * @param position the first message, the end or a time, but no offset
+     * @return a JSON array of broker, queue and offset
+     */
+    public String resetOffsets(String group, String topic, Position position) throws InterruptedException {
+        if (position.kind == Abi.SEEK_OFFSET) {
+            throw UllageException.invalid("a group is reset to Position.FIRST, LAST or a time, and not to an offset");
+        }
+        return callForJson(admin ->
+                Native.adminResetOffsets(admin, Text.group(group), Text.topic(topic), position.kind, position.value));
+    }
+
+    /** A group's first dead letters that have not been replayed, from 1 to 1000 of them, as a JSON array. */
+    public String deadLetters(String group, int limit) throws InterruptedException {
+        UllageException.checkNotNegative(limit, "limit");
+        return callForJson(admin -> Native.adminDeadLetters(admin, Text.group(group), limit));
+    }
+
+    /**
+     * Gives the first {@code limit} dead letters back to their group and to no other. Each comes as a
+     * retry, and dies again if that attempt fails. After a failure, another call goes on from there.
+     *
+     * @return their number
+     */
+    public long replayDeadLetters(String group, long limit) throws InterruptedException {
+        UllageException.checkNotNegative(limit, "limit");
+        return callInterruptibly(admin -> Native.adminReplayDeadLetters(admin, Text.group(group), limit));
+    }
+
+    private String callForJson(LongFunction<byte[]> call) throws InterruptedException {
+        return Text.decode(callInterruptibly(call));
+    }
+
+    /** Sets a live option. A value that is refused leaves the old one. */
+    public void set(String name, Object value) {
+        run(admin -> Native.adminSet(admin, Text.optionName(name), Text.optionValue(value)));
+    }
+
+    /** Closes within 10 seconds. */
+    @Override
+    public void close() {
+        close(CLOSE_TIMEOUT);
+    }
+
+    /**
+     * Refuses new calls, waits for those under way, and disconnects. A second call does nothing.
+     *
+     * @throws UllageException with {@link ErrorCode#TIMED_OUT} if calls were left
+     */
+    public void close(Duration timeout) {
+        long timeoutMs = Deadline.millis(timeout, "the timeout");
+        closeHandle(admin -> Native.adminClose(admin, timeoutMs));
+    }
+}

@@ -1,0 +1,75 @@
+package org.ullage;
+
+import java.lang.System.Logger.Level;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Logs a consumer's events, passes them to the application, and answers them. */
+final class EventPump extends Pump {
+    private final java.util.function.Consumer<Event> listener;
+    private final Allocator allocator;
+
+    /** Either may be null. */
+    EventPump(java.util.function.Consumer<Event> listener, Allocator allocator) {
+        this.listener = listener;
+        this.allocator = allocator;
+    }
+
+    @Override
+    void pump(long consumer) {
+        long event = Native.consumerPollEvent(consumer, Threads.LONG_WAIT_MS);
+        if (event == 0) {
+            return;
+        }
+        try {
+            if (Native.eventKind(event) == Abi.EVENT_ALLOCATE) {
+                if (!allocate(event)) {
+                    return;
+                }
+            } else {
+                announce(new Event(event));
+            }
+            if (Native.eventNeedsAnswer(event)) {
+                Native.consumerAnswer(consumer, event);
+            }
+        } finally {
+            Native.eventFree(event);
+        }
+    }
+
+    private void announce(Event event) {
+        Log.write(event.kind().level, event.text(), null);
+        try {
+            if (listener != null) {
+                listener.accept(event);
+            }
+        } catch (Throwable e) {
+            Log.write(Level.WARNING, "the event listener failed", e);
+        }
+    }
+
+    private boolean allocate(long event) {
+        List<MessageQueue> queues = MessageQueue.decodeList(Native.eventQueues(event));
+        List<String> members = Text.decodeList(Native.eventMembers(event));
+        Map<MessageQueue, Integer> indexes = new HashMap<>();
+        for (int index = 0; index < queues.size(); index++) {
+            indexes.put(queues.get(index), index);
+        }
+        try {
+            int[] share = allocator.allocate(queues, members, Native.eventOwnPosition(event)).stream()
+                    .mapToInt(queue -> {
+                        if (!indexes.containsKey(queue)) {
+                            throw UllageException.invalid(queue + " is not among the queues to divide");
+                        }
+                        return indexes.get(queue);
+                    })
+                    .toArray();
+            Native.eventChoose(event, share);
+            return true;
+        } catch (Throwable e) {
+            Log.write(Level.WARNING, "the allocator failed", e);
+            return false;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+package org.ullage;
+
+/**
+ * The glue in src/main/c. Text crosses as UTF-8 bytes, since JNI's own encoding is not UTF-8. An
+ * address is valid only between {@link Handle#enter} and {@link Handle#leave}.
+ */
+final class Native {
+    static {
+        Library.load();
+    }
+
+    private Native() {}
+
+    /** The glue throws what this returns. */
+    static UllageException failure(int code, byte[] message, boolean retriable, boolean possiblyStored) {
+        return new UllageException(ErrorCode.of(code), Text.decode(message), retriable, possiblyStored);
+    }
+
+    static native byte[] version();
+
+    static native long configNew();
+    static native void configSet(long config, byte[] name, byte[] value);
+    static native void configLoad(long config, byte[] properties);
+    static native byte[] configGet(long config, byte[] name);
+    static native void configFree(long config);
+
+    static native long consumerNew(long config);
+    static native void consumerSubscribe(long consumer, byte[] topic, byte[] tags);
+    static native void consumerSubscribeSql(long consumer, byte[] topic, byte[] expression);
+    static native void consumerUnsubscribe(long consumer, byte[] topic);
+    /** A {@link Table}, or null. */
+    static native byte[] consumerPoll(long consumer, long timeoutMs);
+    static native int consumerSettleOne(long consumer, long token, int outcome, long delayMs);
+    static native int consumerSettle(long consumer, long[] tokens, int outcome, long delayMs);
+    static native void consumerSettleEach(long consumer, long[] tokens, int[] outcomes, long[] delaysMs);
+    static native void consumerBeginClose(long consumer, long timeoutMs);
+    static native void consumerClose(long consumer, long timeoutMs);
+    static native void consumerFree(long consumer);
+
+    static native void consumerSet(long consumer, byte[] name, byte[] value);
+    static native byte[] consumerGet(long consumer, byte[] name);
+    static native void consumerSetQueueMaxMessages(long consumer, long messages);
+    static native void consumerSetQueueMaxBytes(long consumer, long bytes);
+    static native void consumerSetQueueMaxSpan(long consumer, long span);
+    static native void consumerSetMemoryBudgetBytes(long consumer, long bytes);
+    static native void consumerSetRateLimitMessages(long consumer, double perSecond);
+    static native void consumerSetConcurrency(long consumer, long batches);
+    static native void consumerPause(long consumer, byte[] topic, byte[] broker, int queueId);
+    static native void consumerResume(long consumer, byte[] topic, byte[] broker, int queueId);
+    static native void consumerSeek(
+            long consumer, byte[] topic, byte[] broker, int queueId, int position, long value);
+    static native byte[] consumerAssignment(long consumer);
+    static native byte[] consumerClientId(long consumer);
+    static native byte[] consumerStats(long consumer);
+    static native byte[] consumerMetrics(long consumer);
+    static native void consumerLeave(long consumer, long timeoutMs);
+    static native void consumerRejoin(long consumer);
+
+    /** An event to free, or 0. */
+    static native long consumerPollEvent(long consumer, long timeoutMs);
+    static native void consumerAnswer(long consumer, long event);
+    static native int eventKind(long event);
+    static native byte[] eventText(long event);
+    static native UllageException eventError(long event);
+    static native byte[] eventQueues(long event);
+    static native byte[] eventMembers(long event);
+    static native int eventOwnPosition(long event);
+    static native boolean eventNeedsAnswer(long event);
+    static native void eventChoose(long event, int[] indexes);
+    static native void eventFree(long event);
+
+    static native long producerNew(long config);
+    /** Takes the records of {@link OutgoingMessage}, end to end, and returns a {@link Table}. */
+    static native byte[] producerSend(long producer, byte[] records, int count);
+    static native void producerSendAsync(long producer, byte[] records, int count, long firstTag, long waitMs);
+    static native void producerSendOneWay(long producer, byte[] record, long waitMs);
+    /** A {@link Table}, or null. */
+    static native byte[] producerPoll(long producer, int max, long timeoutMs);
+    static native byte[] producerQueues(long producer, byte[] topic);
+    static native void producerSet(long producer, byte[] name, byte[] value);
+    static native byte[] producerStats(long producer);
+    static native byte[] producerMetrics(long producer);
+    static native void producerFlush(long producer, long timeoutMs);
+    static native void producerClose(long producer, long timeoutMs);
+    static native void producerFree(long producer);
+
+    static native long adminNew(long config);
+    static native void adminCreateTopic(long admin, byte[] topic, int queues);
+    static native void adminDeleteTopic(long admin, byte[] topic);
+    static native byte[] adminRoute(long admin, byte[] topic);
+    static native byte[] adminResizeTopic(long admin, byte[] topic, int queues, boolean force);
+    static native byte[] adminGroupStatus(long admin, byte[] group);
+    static native byte[] adminResetOffsets(long admin, byte[] group, byte[] topic, int position, long value);
+    static native byte[] adminDeadLetters(long admin, byte[] group, int limit);
+    static native long adminReplayDeadLetters(long admin, byte[] group, long limit);
+    static native void adminSet(long admin, byte[] name, byte[] value);
+    static native void adminClose(long admin, long timeoutMs);
+    static native void adminFree(long admin);
+
+    static native long mockNew(
+            long[] delayLevelsMs, long retentionBytes, int port, int nameServers, int brokers, int slaves, int version);
+    static native byte[] mockNameServers(long mock);
+    static native void mockCreateTopic(long mock, byte[] topic, int queues);
+    static native void mockDeleteTopic(long mock, byte[] topic);
+    static native void mockStopNode(long mock, byte[] node);
+    static native void mockFreezeNode(long mock, byte[] node);
+    static native void mockStartNode(long mock, byte[] node);
+    static native void mockCutConnections(long mock, byte[] node);
+    static native void mockFailNext(long mock, byte[] node, int request, int count, int response, byte[] remark);
+    static native void mockDelayNext(long mock, byte[] node, int request, int count, long delayMs);
+    static native void mockClearFaults(long mock);
+    static native long mockMessageCount(long mock, byte[] topic);
+    static native long mockCommittedOffset(long mock, byte[] group, byte[] topic, byte[] broker, int queueId);
+    static native void mockFree(long mock);
+}

@@ -1,0 +1,230 @@
+package org.ullage;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.Collectors;
+
+/**
+ * Sends messages.
+ *
+ * <p>Futures complete on one thread of the producer's, so give slow dependents an executor. Cancelling
+ * a future does not take its message back.
+ */
+public final class Producer extends Resource implements AutoCloseable {
+    private static final Duration ROOM_TIMEOUT = Duration.ofSeconds(10);
+
+    private final ResultPump results = new ResultPump();
+
+    private Producer(long address) {
+        super(new Handle("producer", address, Native::producerFree),
+                producer -> Native.producerClose(producer, CLOSE_TIMEOUT.toMillis()));
+        results.start("ullage-results", handle);
+    }
+
+    /** Begins a producer, which needs name servers. */
+    public static Builder builder() {
+        return new Builder();
+    }
+
+    /** The options of a producer. */
+    public static final class Builder extends ClientBuilder<Builder> {
+        private Builder() {}
+
+        @Override
+        Builder self() {
+            return this;
+        }
+
+        /** Makes the producer, which contacts nothing yet. */
+        public Producer build() {
+            return new Producer(withConfig(Native::producerNew));
+        }
+    }
+
+    /**
+     * Sends a message and waits, for {@code send_timeout_ms} at most, until it is stored.
+     *
+     * @throws InterruptedException if the thread is interrupted; the message may still be stored
+     */
+    public SendResult send(OutgoingMessage message) throws InterruptedException {
+        return new SendResult(sendRecords(message.record, 1), 0);
+    }
+
+    /**
+     * Like {@link #send}, for messages that are stored in one queue or not at all. They share a topic
+     * and any sharding key or queue, and are neither compressed nor delayed.
+     *
+     * @throws InterruptedException if the thread is interrupted; the messages may still be stored
+     */
+    public List<SendResult> sendBatch(List<OutgoingMessage> messages) throws InterruptedException {
+        List<OutgoingMessage> batch = List.copyOf(messages);
+        Table table = sendRecords(OutgoingMessage.join(batch), batch.size());
+        List<SendResult> stored = new ArrayList<>();
+        for (int index = 0; index < table.rows(); index++) {
+            stored.add(new SendResult(table, index));
+        }
+        return stored;
+    }
+
+    private Table sendRecords(byte[] records, int count) throws InterruptedException {
+        return new Table(callInterruptibly(producer -> Native.producerSend(producer, records, count)));
+    }
+
+    /** Like {@link #sendAsync(OutgoingMessage, Duration)}, waiting up to 10 seconds for room. */
+    public CompletableFuture<SendResult> sendAsync(OutgoingMessage message) {
+        return sendAsync(message, ROOM_TIMEOUT);
+    }
+
+    /**
+     * Copies a message into the send buffer. Every failure comes through the future.
+     *
+     * @param wait how long to block while the buffer is full, before failing with {@link
+     *     ErrorCode#BUFFER_FULL}. An interrupt ends that, fails the future, and stays set. A dependent
+     *     of one of this producer's futures never waits, since its thread is the one that makes room.
+     */
+    public CompletableFuture<SendResult> sendAsync(OutgoingMessage message, Duration wait) {
+        byte[] record = message.record;
+        Deadline deadline = new Deadline(wait);
+        long tag = results.reserve(1);
+        CompletableFuture<SendResult> future = results.expect(tag);
+        enqueueOrRefuse(record, 1, tag, deadline);
+        return future;
+    }
+
+    /** Like {@link #sendBatchAsync(List, Duration)}, waiting up to 10 seconds for room. */
+    public CompletableFuture<List<SendResult>> sendBatchAsync(List<OutgoingMessage> messages) {
+        return sendBatchAsync(messages, ROOM_TIMEOUT);
+    }
+
+    /** Like {@link #sendAsync(OutgoingMessage, Duration)}, for a batch as in {@link #sendBatch}. */
+    public CompletableFuture<List<SendResult>> sendBatchAsync(List<OutgoingMessage> messages, Duration wait) {
+        List<OutgoingMessage> batch = List.copyOf(messages);
+        Deadline deadline = new Deadline(wait);
+        if (batch.isEmpty()) {
+            return CompletableFuture.failedFuture(
+                    new UllageException(ErrorCode.INVALID_MESSAGE, "a batch needs at least one message"));
+        }
+        byte[] records = OutgoingMessage.join(batch);
+        long firstTag = results.reserve(batch.size());
+        List<CompletableFuture<SendResult>> each = new ArrayList<>();
+        for (int index = 0; index < batch.size(); index++) {
+            each.add(results.expect(firstTag + index));
+        }
+        CompletableFuture<List<SendResult>> all = CompletableFuture.allOf(each.toArray(new CompletableFuture<?>[0]))
+                .thenApply(done -> each.stream().map(CompletableFuture::join).collect(Collectors.toList()));
+        enqueueOrRefuse(records, batch.size(), firstTag, deadline);
+        return all;
+    }
+
+    /**
+     * Sends a message that the broker does not answer. It can be lost or reordered without notice.
+     *
+     * @param wait how long to block while the send buffer is full
+     * @throws InterruptedException if the thread is interrupted meanwhile; nothing is sent then
+     */
+    public void sendOneWay(OutgoingMessage message, Duration wait) throws InterruptedException {
+        enqueue(new Deadline(wait), (producer, waitMs) -> Native.producerSendOneWay(producer, message.record, waitMs));
+    }
+
+    private void enqueueOrRefuse(byte[] records, int count, long firstTag, Deadline deadline) {
+        try {
+            enqueue(deadline, (producer, waitMs) -> Native.producerSendAsync(producer, records, count, firstTag, waitMs));
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+            results.refuse(firstTag, count, e);
+        } catch (UllageException | OutOfMemoryError e) {
+            results.refuse(firstTag, count, e);
+        }
+    }
+
+    private interface Offer {
+        void offer(long producer, long waitMs);
+    }
+
+    private void enqueue(Deadline deadline, Offer offer) throws InterruptedException {
+        long producer = handle.enter();
+        try {
+            while (true) {
+                long waitMs = results.isCurrentThread() ? 0 : deadline.sliceMs();
+                try {
+                    offer.offer(producer, waitMs);
+                    return;
+                } catch (UllageException e) {
+                    if (e.code() != ErrorCode.BUFFER_FULL || waitMs == 0) {
+                        throw e;
+                    }
+                }
+                Threads.checkInterrupt();
+            }
+        } finally {
+            leaveHandle();
+        }
+    }
+
+    /**
+     * The topic's writable queues, in the official client's order. Those of a master that has gone missing
+     * keep their places. A topic's first call waits for a name server.
+     *
+     * @throws InterruptedException if the thread is interrupted
+     */
+    public List<MessageQueue> queues(String topic) throws InterruptedException {
+        byte[] name = Text.topic(topic);
+        return MessageQueue.decodeList(callInterruptibly(producer -> Native.producerQueues(producer, name)));
+    }
+
+    /** Sets a live option. A value that is refused leaves the old one. */
+    public void set(String name, Object value) {
+        run(producer -> Native.producerSet(producer, Text.optionName(name), Text.optionValue(value)));
+    }
+
+    /** Gauges and counters, as the JSON that docs/producer.md describes. */
+    public String stats() {
+        return Text.decode(call(Native::producerStats));
+    }
+
+    /** The same figures as Prometheus text; docs/metrics.md lists them. */
+    public String metrics() {
+        return Text.decode(call(Native::producerMetrics));
+    }
+
+    /**
+     * Waits until every earlier send has ended and its future is complete. A dependent of a future
+     * waits only for the sends. After {@link ErrorCode#TIMED_OUT} they go on.
+     *
+     * @throws InterruptedException if the thread is interrupted
+     */
+    public void flush(Duration timeout) throws InterruptedException {
+        Deadline deadline = new Deadline(timeout);
+        long end = results.reserve(0);
+        runInterruptibly(producer -> Native.producerFlush(producer, deadline.leftMs()));
+        if (!results.isCurrentThread() && !results.awaitBelow(end, deadline)) {
+            throw new UllageException(ErrorCode.TIMED_OUT, "futures were incomplete after " + timeout, true, false);
+        }
+    }
+
+    /** Closes within 10 seconds. */
+    @Override
+    public void close() {
+        close(CLOSE_TIMEOUT);
+    }
+
+    /**
+     * Refuses new sends, flushes and disconnects. An interrupt does not cut it short, and a second call
+     * does nothing.
+     *
+     * @throws UllageException with {@link ErrorCode#TIMED_OUT} if sends were left; their futures fail
+     *     with {@link ErrorCode#CLOSED}
+     */
+    public void close(Duration timeout) {
+        Deadline deadline = new Deadline(timeout);
+        closeHandle(producer -> {
+            try {
+                Native.producerClose(producer, deadline.leftMs());
+            } finally {
+                results.windDown(deadline);
+            }
+        });
+    }
+}

@@ -1,0 +1,72 @@
+package org.ullage;
+
+import java.lang.System.Logger.Level;
+import java.time.Duration;
+
+/**
+ * A thread that polls a handle until that has closed and has nothing more to give. It does not refer
+ * to the handle's owner, which can therefore be collected.
+ */
+abstract class Pump {
+    /** What the thread gets, past a close's deadline, to pass on what the close left. */
+    private static final Duration WIND_DOWN = Duration.ofSeconds(1);
+
+    private Thread thread;
+    private boolean ended;
+
+    /** Waits once, and passes on what came. */
+    abstract void pump(long address);
+
+    /** The native object failed, or what it gave could not be copied. */
+    void failed(Throwable cause) {
+        Log.write(Level.ERROR, Thread.currentThread().getName() + " failed", cause);
+    }
+
+    final void start(String name, Handle handle) {
+        long address = handle.enter();
+        try {
+            thread = Threads.daemon(name, () -> run(handle, address));
+            thread.start();
+        } catch (RuntimeException | Error e) {
+            handle.leave();
+            handle.release();
+            throw e;
+        }
+    }
+
+    private void run(Handle handle, long address) {
+        try {
+            while (true) {
+                try {
+                    pump(address);
+                } catch (OutOfMemoryError e) {
+                    failed(e);
+                }
+            }
+        } catch (UllageException e) {
+            if (e.code() != ErrorCode.CLOSED) {
+                failed(e);
+            }
+        } finally {
+            handle.leave();
+            synchronized (this) {
+                ended = true;
+                notifyAll();
+            }
+        }
+    }
+
+    final boolean isCurrentThread() {
+        return thread == Thread.currentThread();
+    }
+
+    final boolean awaitEnd(Deadline deadline) throws InterruptedException {
+        return deadline.await(this, () -> ended);
+    }
+
+    final void windDown(Deadline deadline) {
+        if (!isCurrentThread()) {
+            new Deadline(WIND_DOWN.plusMillis(deadline.leftMs())).awaitUninterruptibly(this, () -> ended);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+package org.ullage;
+
+import java.lang.System.Logger.Level;
+import java.lang.ref.Cleaner;
+import java.lang.ref.Reference;
+import java.time.Duration;
+import java.util.function.LongConsumer;
+import java.util.function.LongFunction;
+
+/** The owner of a handle. If it is collected while open, the handle is closed for it. */
+abstract class Resource {
+    static final Duration CLOSE_TIMEOUT = Duration.ofSeconds(10);
+    private static final Cleaner CLEANER = Cleaner.create();
+
+    final Handle handle;
+
+    /** {@code close} must not refer to the resource, or that is never collected. */
+    Resource(Handle handle, LongConsumer close) {
+        this.handle = handle;
+        CLEANER.register(this, () -> {
+            if (!handle.isReleased()) {
+                Threads.runAside(() -> closeAbandoned(handle, close));
+            }
+        });
+    }
+
+    private static void closeAbandoned(Handle handle, LongConsumer close) {
+        Log.write(Level.WARNING, "the " + handle + " was collected without a call of close()", null);
+        try {
+            handle.closeWith(close);
+        } catch (UllageException e) {
+            Log.write(Level.WARNING, e.getMessage(), null);
+        }
+    }
+
+    final void leaveHandle() {
+        handle.leave();
+        Reference.reachabilityFence(this);
+    }
+
+    final <T> T call(LongFunction<T> call) {
+        long address = handle.enter();
+        try {
+            return call.apply(address);
+        } finally {
+            leaveHandle();
+        }
+    }
+
+    final void run(LongConsumer call) {
+        call(address -> {
+            call.accept(address);
+            return null;
+        });
+    }
+
+    /** For a call that blocks and cannot be cut into slices. After an interrupt it goes on by itself. */
+    final <T> T callInterruptibly(LongFunction<T> call) throws InterruptedException {
+        return Threads.awaitAside(() -> call(call));
+    }
+
+    final void runInterruptibly(LongConsumer call) throws InterruptedException {
+        Threads.awaitAside(() -> {
+            run(call);
+            return null;
+        });
+    }
+
+    final void closeHandle(LongConsumer close) {
+        handle.closeWith(close);
+        Reference.reachabilityFence(this);
+    }
+}

@@ -1,0 +1,48 @@
+package org.ullage;
+
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Executors;
+import java.util.function.Supplier;
+
+/** The wrapper's threads. They are daemons, so that none keeps the process alive. */
+final class Threads {
+    /** A native wait that a close ends needs no slices. */
+    static final long LONG_WAIT_MS = 3_600_000;
+
+    /** A thread for each call under way, and every such call has a deadline. */
+    private static final Executor ASIDE = Executors.newCachedThreadPool(task -> daemon("ullage-call", task));
+
+    private Threads() {}
+
+    static Thread daemon(String name, Runnable task) {
+        Thread thread = new Thread(null, task, name, 0, false);
+        thread.setDaemon(true);
+        return thread;
+    }
+
+    static void runAside(Runnable task) {
+        ASIDE.execute(task);
+    }
+
+    static <T> T awaitAside(Supplier<T> call) throws InterruptedException {
+        checkInterrupt();
+        try {
+            return CompletableFuture.supplyAsync(call, ASIDE).get();
+        } catch (ExecutionException e) {
+            // The caller's stack says more than that of the thread aside.
+            Throwable cause = e.getCause().fillInStackTrace();
+            if (cause instanceof Error) {
+                throw (Error) cause;
+            }
+            throw (RuntimeException) cause;
+        }
+    }
+
+    static void checkInterrupt() throws InterruptedException {
+        if (Thread.interrupted()) {
+            throw new InterruptedException();
+        }
+    }
+}
