@@ -9,6 +9,9 @@ mod consumer;
 mod error;
 mod ffi;
 mod flow;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod for_command_line;
 mod machine;
 #[cfg(feature = "mock")]
 pub mod mock;

@@ -6,6 +6,14 @@ use super::id::{self, Kind};
 
 /// Bounds the time that a round takes.
 const STEPS_MAX: usize = 256;
+pub(crate) const WEIGHT_BITS: usize = 12;
+pub(crate) const WEIGHT_MAX: u64 = (1 << WEIGHT_BITS) - 1;
+
+/// Each queue's weight, from 1 up; or none if nothing arrived.
+pub(crate) fn weights_of(arrivals: &[u64]) -> Vec<u64> {
+    let Some(most) = arrivals.iter().max().filter(|most| **most > 0) else { return Vec::new() };
+    arrivals.iter().map(|arrivals| (arrivals.saturating_mul(WEIGHT_MAX) / most).max(1)).collect()
+}
 
 /// Improves `owners`, which are positions in `ids`, given each queue's `traffic`.
 pub(super) fn balance(owners: &mut [Option<usize>], traffic: &[u64], ids: &[String]) {

@@ -9,7 +9,7 @@ use super::offsets::{offset_field, query_request, stored_offset, update_request}
 use super::origin::ORIGIN_QUEUE_ID;
 use super::rebalance::offered_queues;
 use super::{Core, Tag};
-use crate::allocate::{self, Strategy};
+use crate::allocate::{self, Strategy, WEIGHT_BITS, WEIGHT_MAX};
 use crate::cluster::Route;
 use crate::error::Result;
 use crate::machine::Address;
@@ -19,8 +19,6 @@ use crate::wire::Frame;
 use crate::wire::codes::request;
 
 const SEAL_QUEUE_ID: i32 = ORIGIN_QUEUE_ID - 1;
-const WEIGHT_BITS: usize = 12;
-const WEIGHT_MAX: u64 = (1 << WEIGHT_BITS) - 1;
 const WEIGHTS_PER_WORD: usize = 5;
 /// Larger topics stay with `sticky`.
 const QUEUES_MAX: i32 = 4096;
@@ -232,9 +230,10 @@ impl Core {
         for ((arrivals, end), before) in traffic.arrivals.iter_mut().zip(&traffic.ends).zip(before) {
             *arrivals = *arrivals / 2 + (end - before).clamp(0, u32::MAX.into()) as u64;
         }
-        let Some(most) = traffic.arrivals.iter().copied().max().filter(|most| *most > 0) else { return };
-        let weights: Vec<u64> =
-            traffic.arrivals.iter().map(|arrivals| (arrivals * WEIGHT_MAX / most).max(1)).collect();
+        let weights = allocate::weights_of(&traffic.arrivals);
+        if weights.is_empty() {
+            return;
+        }
         let heaviest_under = |weights| {
             let offered = offered_queues(&topic.name, route, weights, &self.config.options);
             allocate::heaviest_load(&offered, &topic.planned.members, &traffic.arrivals) as f64

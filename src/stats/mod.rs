@@ -5,3 +5,5 @@ mod prometheus;
 
 pub(crate) use histogram::Histogram;
 pub(crate) use prometheus::{CONSUMER, PRODUCER, render};
+#[cfg(feature = "cli")]
+pub(crate) use prometheus::{GROUP, render_all};

@@ -92,21 +92,43 @@ pub(crate) const PRODUCER: Table = Table { prefix: "ullage_producer_", sections:
     ]},
 ]};
 
-/// Version 0.0.4 of the text format. A member that is null gives no series.
+/// What `ullage exporter` serves.
+#[cfg(any(test, feature = "cli"))]
+#[rustfmt::skip]
+pub(crate) const GROUP: Table = Table { prefix: "ullage_group_", sections: &[
+    Section { rows: None, labels: &[], metrics: &[
+        ("up", Gauge, "/up", "1 if the group could be described. With 0 it has no other series"),
+        ("complete", Gauge, "/complete", "1 if every broker answered"),
+        ("lag_messages", Gauge, "/lag", "From the committed offsets to the ends of the queues"),
+        ("lag_seconds", Gauge, "/lag_ms", "The age of the oldest of those messages"),
+        ("in_messages_per_second", Gauge, "/in_per_second", "Messages arriving, over the last minute"),
+        ("out_messages_per_second", Gauge, "/out_per_second", "Messages finished, over the last minute"),
+        ("members", Gauge, "/forecast/members", "Members now"),
+        ("members_needed", Gauge, "/forecast/members_needed", "Members for the peak ahead and the backlog"),
+        ("members_max", Gauge, "/forecast/members_max", "The queues of the largest topic"),
+        ("member_capacity_messages_per_second", Gauge, "/forecast/member_capacity", "What one member finishes while it is behind"),
+        ("peak_in_messages_per_second", Gauge, "/forecast/peak_in_per_second", "The highest arrivals expected within the horizon"),
+        ("lag_ahead_messages", Gauge, "/forecast/lag_ahead", "The lag expected at the horizon, with the present members"),
+        ("drains", Gauge, "/forecast/drains", "1 if the present members will work off the backlog within a day"),
+        ("drain_seconds", Gauge, "/forecast/drain_ms", "How long that will take"),
+    ]},
+    Section { rows: Some("queues"), labels: &["topic", "broker", "queue"], metrics: &[
+        ("queue_lag_messages", Gauge, "/lag", "From the committed offset to the queue's end"),
+        ("queue_lag_seconds", Gauge, "/lag_ms", "The age of the oldest of those messages"),
+        ("queue_max_offset", Gauge, "/max_offset", "The queue's end"),
+        ("queue_committed_offset", Gauge, "/committed_offset", "The group's stored offset"),
+    ]},
+]};
+
 pub(crate) fn render(table: &Table, snapshot: &Value) -> String {
+    render_all(table, std::slice::from_ref(snapshot))
+}
+
+/// Version 0.0.4 of the text format. A member that is null gives no series.
+pub(crate) fn render_all(table: &Table, snapshots: &[Value]) -> String {
     let mut text = String::new();
     for section in table.sections {
-        let rows = section.rows.map_or(std::slice::from_ref(snapshot), |name| {
-            snapshot[name].as_array().map_or(&[], Vec::as_slice)
-        });
-        let labels_of = |row: &Value| {
-            let common = COMMON_LABELS.iter().map(|name| (*name, &snapshot[name]));
-            let all = common
-                .chain(section.labels.iter().map(|name| (*name, &row[name])))
-                .filter(|pair| !pair.1.is_null());
-            all.map(|(name, value)| label(name, value)).collect::<Vec<_>>()
-        };
-        let rows: Vec<_> = rows.iter().map(|row| (row, labels_of(row))).collect();
+        let rows: Vec<_> = snapshots.iter().flat_map(|snapshot| section.labelled_rows(snapshot)).collect();
         for &(name, kind, place, help) in section.metrics {
             let name = format!("{}{name}", table.prefix);
             let _ = writeln!(text, "# HELP {name} {help}.\n# TYPE {name} {}", kind.name());
@@ -123,6 +145,20 @@ pub(crate) fn render(table: &Table, snapshot: &Value) -> String {
         }
     }
     text
+}
+
+impl Section {
+    fn labelled_rows<'a>(&self, snapshot: &'a Value) -> Vec<(&'a Value, Vec<String>)> {
+        let rows = self.rows.map_or(std::slice::from_ref(snapshot), |name| {
+            snapshot[name].as_array().map_or(&[], Vec::as_slice)
+        });
+        let labels_of = |row: &Value| {
+            let common = COMMON_LABELS.iter().map(|name| (*name, &snapshot[name]));
+            let all = common.chain(self.labels.iter().map(|name| (*name, &row[name])));
+            all.filter(|pair| !pair.1.is_null()).map(|(name, value)| label(name, value)).collect()
+        };
+        rows.iter().map(|row| (row, labels_of(row))).collect()
+    }
 }
 
 impl Kind {
@@ -182,7 +218,7 @@ mod tests {
     #[test]
     fn the_reference_page_lists_every_metric() {
         let mut tables = String::new();
-        for table in [&CONSUMER, &PRODUCER] {
+        for table in [&CONSUMER, &PRODUCER, &GROUP] {
             writeln!(
                 tables,
                 "\n| `{}`... | Kind | In the snapshot | Meaning |\n|---|---|---|---|",

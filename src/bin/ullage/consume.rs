@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use ullage::{Consumer, Event, EventKind};
 
 use crate::failure::{Failure, Result};
-use crate::options::Options;
+use crate::options::{Options, seconds};
 use crate::signals::{Signals, TICK};
 use crate::terminal::{note, say, warn};
 use format::Format;
@@ -54,16 +54,11 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     count: Option<u64>,
     /// Stop once there has been nothing to consume for this long, such as 0.5
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     idle_exit: Option<Duration>,
     /// Take this long over each batch, on each of the `concurrency` workers
     #[arg(long, value_name = "MS", default_value_t = 0)]
     work_ms: u32,
-}
-
-fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
-    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.ok_or("expected a number of seconds, such as 2 or 0.5")
 }
 
 pub fn run(arguments: &Arguments, mut options: Options) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Why a command failed, and its exit status.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io;
 use std::process::ExitCode;
 
@@ -11,6 +11,7 @@ use crate::terminal;
 const FAILED: u8 = 1;
 /// The status that clap gives a wrong flag.
 const USAGE: u8 = 2;
+const FINDING: u8 = 3;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -18,16 +19,22 @@ pub type Result<T> = std::result::Result<T, Failure>;
 pub struct Failure {
     status: u8,
     message: String,
+    code: Option<ErrorCode>,
 }
 
 impl Failure {
     pub fn new(message: impl Display) -> Failure {
-        Failure { status: FAILED, message: message.to_string() }
+        Failure { status: FAILED, message: message.to_string(), code: None }
     }
 
     /// The command was given wrongly.
     pub fn usage(message: impl Display) -> Failure {
-        Failure { status: USAGE, message: message.to_string() }
+        Failure { status: USAGE, ..Failure::new(message) }
+    }
+
+    /// The command worked, and what it found needs attention.
+    pub fn finding(message: impl Display) -> Failure {
+        Failure { status: FINDING, ..Failure::new(message) }
     }
 
     pub fn output(cause: io::Error) -> Failure {
@@ -35,28 +42,44 @@ impl Failure {
     }
 
     pub fn interrupted(signal: i32) -> Failure {
-        Failure { status: 128 + signal as u8, message: "stopped by a signal before the end".into() }
+        Failure { status: 128 + signal as u8, ..Failure::new("stopped by a signal before the end") }
     }
 
     pub fn during(self, what: impl Display) -> Failure {
         Failure { message: format!("{what}: {}", self.message), ..self }
     }
 
+    /// The library's code, if it was the library that failed.
+    pub fn code(&self) -> Option<ErrorCode> {
+        self.code
+    }
+
     pub fn report(&self) -> ExitCode {
-        terminal::note(format_args!("error: {}", self.message));
+        terminal::note(format_args!(
+            "{}: {self}",
+            if self.status == FINDING { "attention" } else { "error" }
+        ));
         ExitCode::from(self.status)
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.message)
     }
 }
 
 impl From<ullage::Error> for Failure {
     fn from(error: ullage::Error) -> Failure {
         use ErrorCode::*;
-        match error.code() {
+        let code = error.code();
+        let failure = match code {
             InvalidArgument | InvalidOption | InvalidGroup | InvalidTopic | InvalidFilter => {
                 Failure::usage(error)
             }
             TopicNotFound => Failure::new(format_args!("{error}; `ullage topic create` makes one")),
             _ => Failure::new(error),
-        }
+        };
+        Failure { code: Some(code), ..failure }
     }
 }

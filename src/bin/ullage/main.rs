@@ -1,14 +1,24 @@
-//! The `ullage` command. It uses the library's public API only.
+//! The `ullage` command.
 
 mod consume;
+mod dead_letters;
 mod demo;
+mod doctor;
+mod exporter;
 mod failure;
+mod forecast;
+mod lag;
 mod mock;
 mod options;
+mod plan;
 mod produce;
+mod reset;
 mod signals;
+mod table;
 mod terminal;
+mod top;
 mod topic;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -31,13 +41,30 @@ enum Command {
     Demo,
     /// Run a cluster in memory, and print its name server's address
     Mock(mock::Arguments),
-    /// Create, delete or describe a topic
+    /// Create, resize, delete or describe a topic
     #[command(subcommand)]
     Topic(topic::Action),
     /// Send a message for each line of standard input, or generated ones
     Produce(produce::Arguments),
     /// Join a group, and print a line for each message
     Consume(consume::Arguments),
+    /// Print how far a group is behind
+    Lag(lag::Arguments),
+    /// Watch a group's queues, members and brokers
+    Top(top::Arguments),
+    /// Name what is wrong with a group, and what to do
+    Doctor(doctor::Arguments),
+    /// Show what each strategy would move if the number of members changed
+    Plan(plan::Arguments),
+    /// Predict when a group's backlog will be gone, and the members that it needs
+    Forecast(forecast::Arguments),
+    /// Serve groups' lag and forecasts to Prometheus
+    Exporter(exporter::Arguments),
+    /// Move a group to the start or end of a topic, or to a time
+    Reset(reset::Arguments),
+    /// List or replay the messages that a group gave up on
+    #[command(subcommand)]
+    DeadLetters(dead_letters::Action),
 }
 
 fn main() -> ExitCode {
@@ -59,5 +86,13 @@ fn run(matches: &ArgMatches) -> Result<()> {
         Command::Topic(action) => topic::run(&action, &options),
         Command::Produce(arguments) => produce::run(arguments, &options),
         Command::Consume(arguments) => consume::run(&arguments, options),
+        Command::Lag(arguments) => lag::run(&arguments, &options),
+        Command::Top(arguments) => top::run(&arguments, &options),
+        Command::Doctor(arguments) => doctor::run(&arguments, &options),
+        Command::Plan(arguments) => plan::run(&arguments, &options),
+        Command::Forecast(arguments) => forecast::run(&arguments, &options),
+        Command::Exporter(arguments) => exporter::run(&arguments, &options),
+        Command::Reset(arguments) => reset::run(&arguments, &options),
+        Command::DeadLetters(action) => dead_letters::run(&action, &options),
     }
 }

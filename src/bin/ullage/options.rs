@@ -29,6 +29,17 @@ struct Flags {
     verbose: bool,
 }
 
+/// The flags of the commands that are about one group.
+#[derive(Args)]
+pub struct Subject {
+    /// The group
+    #[arg(short, long)]
+    pub group: String,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
 pub struct Options {
     pub config: Config,
     pub is_verbose: bool,
@@ -95,6 +106,24 @@ impl Options {
         let number: u64 = number.trim().parse().map_err(|why| Failure::usage(why).during(name))?;
         Ok(number * scale)
     }
+}
+
+pub fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("expected a number of seconds, such as 2 or 0.5")
+}
+
+pub fn period(text: &str) -> std::result::Result<Duration, &'static str> {
+    let is_in_range = |period: &Duration| (0.1..=86_400.0).contains(&period.as_secs_f64());
+    Some(seconds(text)?).filter(is_in_range).ok_or("expected from 0.1 to 86400 seconds")
+}
+
+pub fn positive(text: &str) -> std::result::Result<f64, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number > 0.0)
+        .ok_or("expected a number above 0")
 }
 
 fn load(config: &mut Config, path: &Path) -> Result<()> {

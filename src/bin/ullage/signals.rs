@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -27,6 +27,15 @@ impl Signals {
                 .map_err(|cause| Failure::new(cause).during("cannot catch signals"))?;
         }
         Ok(Signals { received })
+    }
+
+    /// Returns false as soon as a signal has come.
+    pub fn sleep_until(&self, time: Instant) -> bool {
+        while self.received().is_none() {
+            let Some(left) = time.checked_duration_since(Instant::now()) else { return true };
+            std::thread::sleep(left.min(TICK));
+        }
+        false
     }
 
     pub fn received(&self) -> Option<i32> {

@@ -12,6 +12,16 @@ pub fn say(text: impl Display) -> Result<()> {
     print(&line_of(text))
 }
 
+pub fn say_json(value: &impl Serialize) -> Result<()> {
+    say_json_lines([value])
+}
+
+pub fn say_json_lines(values: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
+    let mut lines = Vec::new();
+    values.into_iter().for_each(|value| push_json_line(&mut lines, &value));
+    print(&lines)
+}
+
 pub fn print(bytes: &[u8]) -> Result<()> {
     let mut output = io::stdout();
     output.write_all(bytes).and_then(|()| output.flush()).map_err(Failure::output)
@@ -29,6 +39,11 @@ pub fn warn(text: impl Display) {
 /// Such as `1 message` or `2 messages`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// For text that goes into a layout, which a tab would upset too.
+pub fn escaped(text: &str) -> String {
+    String::from_utf8_lossy(&line_of(text)).trim_end_matches('\n').replace('\t', "\\t")
 }
 
 fn line_of(text: impl Display) -> Vec<u8> {

@@ -1,11 +1,12 @@
-//! `ullage topic`: creates, deletes and describes topics.
+//! `ullage topic`: creates, resizes, deletes and describes topics.
 
 use serde_json::json;
-use ullage::{Admin, TopicBroker};
+use ullage::{Admin, Resize, TopicBroker};
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::options::Options;
-use crate::terminal::{self, counted, say};
+use crate::table::{Table, whole};
+use crate::terminal::{counted, say, say_json, say_json_lines};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -17,6 +18,21 @@ pub enum Action {
         /// Queues on each master
         #[arg(long, value_name = "N", default_value_t = 4)]
         queues: u32,
+    },
+    /// Change a topic's number of queues. Shrinking takes two runs, so that no message is stranded
+    Resize {
+        /// The topic
+        #[arg(short, long)]
+        topic: String,
+        /// Queues on each broker that has the topic
+        #[arg(long, value_name = "N")]
+        queues: u32,
+        /// Remove queues at once, though their unread messages are lost
+        #[arg(long)]
+        force: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Delete a topic from every master and name server
     Delete {
@@ -42,6 +58,9 @@ pub fn run(action: &Action, options: &Options) -> Result<()> {
             admin.create_topic(topic, Some(*queues))?;
             say(format_args!("created {topic} with {} on each master", counted((*queues).into(), "queue")))
         }
+        Action::Resize { topic, queues, force, json } => {
+            report(&admin.resize_topic(topic, *queues, *force)?, topic, *queues, *json)
+        }
         Action::Delete { topic } => {
             admin.delete_topic(topic)?;
             say(format_args!("deleted {topic}"))
@@ -51,10 +70,33 @@ pub fn run(action: &Action, options: &Options) -> Result<()> {
     }
 }
 
+fn report(resize: &Resize, topic: &str, queues: u32, json: bool) -> Result<()> {
+    if json {
+        say_json(resize)?;
+    } else if !resize.unread.is_empty() {
+        let mut table = Table::new(&["GROUP", "BROKER", ">QUEUE", ">UNREAD"]);
+        for unread in resize.unread.iter().cloned() {
+            table.add([
+                unread.group.unwrap_or_default(),
+                unread.broker,
+                unread.queue.to_string(),
+                whole(unread.messages),
+            ]);
+        }
+        table.print()?;
+    }
+    match resize.finished {
+        true if json => Ok(()),
+        true => say(format_args!("{topic} has {} on each broker", counted(queues.into(), "queue"))),
+        false => Err(Failure::finding(
+            "sends to the other queues are stopped; run this again in 30 s or more, to remove them once they are read",
+        )),
+    }
+}
+
 fn print_json(brokers: &[TopicBroker]) -> Result<()> {
-    let mut lines = Vec::new();
-    for broker in brokers {
-        let object = json!({
+    say_json_lines(brokers.iter().map(|broker| {
+        json!({
             "broker": broker.name,
             "cluster": broker.cluster,
             "zone": broker.zone,
@@ -62,16 +104,14 @@ fn print_json(brokers: &[TopicBroker]) -> Result<()> {
             "slaves": broker.slaves,
             "read_queues": broker.read_queues,
             "write_queues": broker.write_queues,
-        });
-        terminal::push_json_line(&mut lines, &object);
-    }
-    terminal::print(&lines)
+        })
+    }))
 }
 
 fn print_table(brokers: &[TopicBroker]) -> Result<()> {
-    let mut rows = vec![["BROKER", "CLUSTER", "ZONE", "MASTER", "SLAVES", "READ", "WRITE"].map(String::from)];
-    rows.extend(brokers.iter().map(|broker| {
-        let cells = [
+    let mut table = Table::new(&["BROKER", "CLUSTER", "ZONE", "MASTER", "SLAVES", "READ", "WRITE"]);
+    for broker in brokers {
+        table.add([
             broker.name.clone(),
             broker.cluster.clone(),
             broker.zone.clone(),
@@ -79,14 +119,7 @@ fn print_table(brokers: &[TopicBroker]) -> Result<()> {
             broker.slaves.join(","),
             broker.read_queues.to_string(),
             broker.write_queues.to_string(),
-        ];
-        cells.map(|cell| if cell.is_empty() { "-".into() } else { cell })
-    }));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    rows.iter().try_for_each(|row| {
-        let pad = |(column, cell): (usize, &String)| {
-            cell.clone() + &" ".repeat(width(column) - cell.chars().count() + 2)
-        };
-        say(row.iter().enumerate().map(pad).collect::<String>().trim_end())
-    })
+        ]);
+    }
+    table.print()
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use ullage::Consumer;
 
 use crate::failure::{Failure, Result};
+use crate::watch::is_named;
 
 #[derive(Deserialize)]
 pub struct Status {
@@ -33,9 +34,7 @@ impl Status {
 
     /// Whether a broker serves one of this member's queues of the topic, or its share is known to be empty.
     pub fn is_served(&self, topic: &str) -> bool {
-        // Statistics leave out a namespace that the user may have typed.
-        let is_it =
-            |name: &str| topic.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('%'));
+        let is_it = |name: &str| is_named(topic, name);
         let mut queues = self.queues.iter().filter(|queue| is_it(&queue.topic)).peekable();
         match queues.peek() {
             None => self.topics.iter().any(|known| is_it(&known.topic) && known.members > 0),
