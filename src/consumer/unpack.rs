@@ -7,12 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use memmap2::MmapMut;
 
 use super::delivery::Delivery;
-use crate::flow::budget::{Budget, Charge};
+use crate::flow::budget::{Budget, Charge, MAPPED_BYTES};
 use crate::wire::codec::{self, Codec};
-
-/// From this size a body gets pages of its own. An allocator would keep it in the arena of each thread that
-/// ever inflated one, outside the budget.
-const MAPPED_BYTES: usize = 128 << 10;
 
 pub(crate) struct Inflated {
     buffer: Buffer,

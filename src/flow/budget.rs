@@ -4,6 +4,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+/// From this size a body gets pages of its own. An allocator would keep it in the arena of each thread that
+/// ever inflated one, outside the budget.
+pub(crate) const MAPPED_BYTES: usize = 128 << 10;
+
 pub(crate) type Wake = dyn Fn() + Send + Sync;
 
 #[derive(Default)]
@@ -12,6 +16,9 @@ pub(crate) struct Budget {
     used: AtomicUsize,
     peak: AtomicUsize,
     inflated_bodies: AtomicUsize,
+    inflated_bytes: AtomicUsize,
+    /// The most that was held beside inflated bodies. The allocator keeps that much after it is freed.
+    heap_peak: AtomicUsize,
     claims: AtomicUsize,
     watched: AtomicBool,
     users: Mutex<Vec<Weak<Wake>>>,
@@ -51,6 +58,7 @@ impl Budget {
 
     pub fn set_limit(&self, limit: usize) {
         self.limit.store(limit, SeqCst);
+        self.heap_peak.store(0, SeqCst);
         self.wake_users();
     }
 
@@ -82,7 +90,13 @@ impl Budget {
 
     /// Room for an inflated body. An eighth stays free for other topics' replies, unless this is the only one.
     pub fn charge_inflated(self: &Arc<Budget>, bytes: usize) -> Option<Charge> {
-        let keep_free = if self.has_inflated_bodies() { self.limit() / 8 } else { 0 };
+        let heap = self.used().saturating_sub(self.inflated_bytes.load(SeqCst));
+        let kept_by_allocator =
+            self.heap_peak.fetch_max(heap, SeqCst).min(self.limit() / 4 * 3).saturating_sub(heap);
+        let keep_free = match self.has_inflated_bodies() {
+            true => (self.limit() / 8).max(if bytes < MAPPED_BYTES { 0 } else { kept_by_allocator }),
+            false => 0,
+        };
         let mut charge = self.nothing();
         charge.grow_to(bytes, keep_free).then(|| charge.into_inflated())
     }
@@ -129,6 +143,9 @@ impl Charge {
         let Some(less) = self.bytes.checked_sub(bytes).filter(|less| *less > 0) else { return };
         self.bytes = bytes;
         self.budget.used.fetch_sub(less, SeqCst);
+        if self.inflated {
+            self.budget.inflated_bytes.fetch_sub(less, SeqCst);
+        }
         if self.budget.watched.load(SeqCst) && self.budget.watched.swap(false, SeqCst) {
             self.budget.wake_users();
         }
@@ -143,6 +160,7 @@ impl Charge {
 
     fn into_inflated(mut self) -> Charge {
         self.budget.inflated_bodies.fetch_add(1, SeqCst);
+        self.budget.inflated_bytes.fetch_add(self.bytes, SeqCst);
         self.inflated = true;
         self
     }
@@ -180,6 +198,18 @@ mod tests {
         assert!(!budget.nothing().grow_to(1, 0));
         drop(large);
         assert_eq!((budget.used(), budget.peak()), (0, 500));
+    }
+
+    #[test]
+    fn large_bodies_leave_room_for_what_the_allocator_keeps() {
+        let budget = Budget::new(64 << 20);
+        let at_once = || std::iter::from_fn(|| budget.charge_inflated(4 << 20)).collect::<Vec<_>>().len();
+        assert_eq!(at_once(), 14);
+        let mut replies = budget.nothing();
+        replies.grow_to(40 << 20, 0);
+        assert_eq!(at_once(), 4);
+        drop(replies);
+        assert_eq!(at_once(), 6);
     }
 
     #[test]

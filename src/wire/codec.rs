@@ -2,6 +2,8 @@
 
 use std::io::{self, Read, Write};
 
+use super::lz4;
+
 const COMPRESSED: i32 = 0x1;
 const TYPE_MASK: i32 = 0x700;
 
@@ -55,15 +57,17 @@ impl Codec {
         }
     }
 
-    /// Inflates as much as fits into `out`, and returns the whole size, which it counts without keeping
-    /// the excess. Counting stops just past `max_bytes`.
+    /// Inflates into `out` and returns the size. If the body does not fit, it returns a larger size to try, which
+    /// is above `max_bytes` only if the body is. No codec keeps a large buffer of its own, outside the budget.
     pub fn inflate(self, stored: &[u8], out: &mut [u8], max_bytes: usize) -> io::Result<usize> {
         match self {
             Codec::Zlib => fill_then_count(flate2::bufread::ZlibDecoder::new(stored), out, max_bytes),
-            Codec::Lz4 => fill_then_count(lz4_flex::frame::FrameDecoder::new(stored), out, max_bytes),
-            // In one piece zstd needs no window of its own, but it cannot tell the size of what does not fit.
-            Codec::Zstd => zstd::bulk::decompress_to_buffer(stored, out).or_else(|_| {
-                fill_then_count(zstd::stream::read::Decoder::with_buffer(stored)?, out, max_bytes)
+            Codec::Lz4 => lz4::inflate(stored, out),
+            Codec::Zstd => zstd::bulk::decompress_to_buffer(stored, out).or_else(|cause| {
+                match zstd::bulk::Decompressor::upper_bound(stored).filter(|bound| *bound > out.len()) {
+                    Some(bound) => Ok(bound.min(max_bytes).max(out.len() + 1)),
+                    None => Err(cause),
+                }
             }),
         }
     }
@@ -94,10 +98,22 @@ mod tests {
             let stored = codec.compress(&body).unwrap();
             assert_eq!(Codec::of(codec.sys_flag()).unwrap(), codec);
             assert_eq!(codec.inflate(&stored, &mut [0; 10], 1 << 20).unwrap(), body.len());
-            assert_eq!(codec.inflate(&stored, &mut [0; 10], 1000).unwrap(), 1001);
+            assert!(codec.inflate(&stored, &mut [0; 1000], 1000).unwrap() > 1000);
             let mut out = vec![0; body.len()];
             assert_eq!(codec.inflate(&stored, &mut out, body.len()).unwrap(), body.len());
             assert_eq!(out, body);
+        }
+    }
+
+    /// Java's producer writes these.
+    #[test]
+    fn a_zstd_stream_that_does_not_state_its_size_gets_enough_room_at_the_second_try() {
+        let body = vec![7; 300_000];
+        let stored = zstd::stream::encode_all(&body[..], 5).unwrap();
+        for max_bytes in [body.len(), usize::MAX] {
+            let mut out = vec![0; Codec::Zstd.inflate(&stored, &mut [0; 10], max_bytes).unwrap()];
+            assert!(out.len() <= max_bytes.min(body.len() + (128 << 10)));
+            assert_eq!(Codec::Zstd.inflate(&stored, &mut out, max_bytes).unwrap(), body.len());
         }
     }
 

@@ -7,6 +7,7 @@ pub(crate) mod fastjson;
 pub(crate) mod filter;
 mod frame;
 mod header;
+mod lz4;
 pub(crate) mod properties;
 mod reader;
 pub(crate) mod record;
