@@ -161,7 +161,7 @@ fn sends_from_many_threads_each_get_one_result_through_a_small_buffer() {
             scope.spawn(move || {
                 for tag in (first..4000).step_by(4) {
                     producer.send_async(&plain(), tag, PATIENCE).unwrap();
-                    assert!(gauge(&producer, "buffered_bytes") <= 64 << 10);
+                    assert!(gauge(producer, "buffered_bytes") <= 64 << 10);
                 }
             });
         }

@@ -160,10 +160,14 @@ pub(crate) fn plan(me: &str, settings: &Settings, queues: &[Offered], members: &
     }
 
     let strategy = agree(me, settings, &members, foreign.as_deref(), &mut mistakes);
+    let is_users_topic = queues.first().is_some_and(|first| !first.queue.topic.starts_with("%RETRY%"));
+    // Users choose among their own topics' queues, and would leave the retries unread.
+    let is_users_choice = matches!(strategy, Strategy::Fixed | Strategy::Custom);
+    let strategy =
+        if is_users_choice && !is_users_topic && !queues.is_empty() { Strategy::Averagely } else { strategy };
     let share = divide(strategy, me, settings, queues, &members, &mut mistakes);
 
     // A retry topic has one queue on each broker by design.
-    let is_users_topic = queues.first().is_some_and(|first| !first.queue.topic.starts_with("%RETRY%"));
     if is_users_topic && distinct > queues.len() {
         let topic = queues[0].queue.topic.clone();
         mistakes.push(Mistake::MoreMembersThanQueues { topic, members: distinct, queues: queues.len() });

@@ -283,6 +283,10 @@ impl Consumer {
 impl Drop for Consumer {
     fn drop(&mut self) {
         let _ = self.close(DROP_TIMEOUT);
+        // From a callback the close has only begun, and needs that callback's result.
+        if self.driver.lock().is_ok_and(|host| host.is_own_thread()) {
+            self.driver.detach();
+        }
     }
 }
 

@@ -177,6 +177,7 @@ impl Core {
         let options = &self.config.options;
         match row {
             "memory_budget_bytes" => self.budget.set_limit(options.memory_budget_bytes),
+            "leave_when_stalled_ms" => self.progress_at = now,
             "concurrency" => self.limits_concurrency = true,
             _ => {}
         }

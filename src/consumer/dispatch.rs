@@ -1,6 +1,7 @@
 //! Picks the messages that run next: by fair turn, within the limits on rate and on work in flight.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use slab::Slab;
 
@@ -14,7 +15,7 @@ use super::topic::Topic;
 use super::window::{Block, Bounds};
 use crate::config::Ordering;
 use crate::flow::adaptive::AdaptiveLimit;
-use crate::time::Time;
+use crate::time::{Time, ms};
 use crate::wire::properties;
 
 /// A token is a serial number above an index into the flights.
@@ -22,6 +23,7 @@ const INDEX_BITS: u32 = 24;
 pub(super) const FLIGHTS_MAX: u32 = 1 << INDEX_BITS;
 /// How many messages may wait behind one key before any handler has been timed.
 const FIRST_RUN_AHEAD: usize = 4;
+const PAUSED_RETRY_AGAIN: Duration = ms(500);
 
 /// A message that has been delivered and is not settled.
 #[derive(Clone, Copy)]
@@ -195,6 +197,7 @@ impl Core {
                 closes_at: now + self.config.options.batch_wait_ms,
             },
         };
+        filling.closes_at = filling.closes_at.min(now + self.config.options.batch_wait_ms);
         let is_full = self.fill(topic, &mut filling, out, now);
         if out.is_empty() {
             self.dispatcher.batches.remove(filling.index);
@@ -292,16 +295,24 @@ impl Core {
             return Err(None);
         }
         let bounds = self.bounds(index, filling.serial);
-        let number = self.queues[index].window.peek(bounds).map_err(|block| {
-            match block {
-                Block::Span => self.report_throttling(index, Limit::Span, now),
-                Block::HotKey => self.report_throttling(index, Limit::HotKey, now),
-                Block::Commit if self.queues[index].commit.is_at_rest() => self.touch(index),
-                Block::Commit | Block::Empty | Block::Order => {}
+        let (number, topic) = loop {
+            let number = self.queues[index].window.peek(bounds).map_err(|block| {
+                match block {
+                    Block::Span => self.report_throttling(index, Limit::Span, now),
+                    Block::HotKey => self.report_throttling(index, Limit::HotKey, now),
+                    Block::Commit if self.queues[index].commit.is_at_rest() => self.touch(index),
+                    Block::Commit | Block::Empty | Block::Order => {}
+                }
+                None
+            })?;
+            let topic = self.topic_of_message(index, number);
+            if !self.topics[topic].paused || self.is_ordered() {
+                break (number, topic);
             }
-            None
-        })?;
-        let topic = self.topic_of_message(index, number);
+            // All topics share the retry queue, so a paused one must not block it.
+            self.queues[index].window.step_over(number, now + PAUSED_RETRY_AGAIN);
+            self.touch(index);
+        };
         self.check_consumer(now)?;
         self.check_topic(topic, now)?;
 

@@ -17,8 +17,8 @@ use crate::wire::{Frame, fastjson};
 /// A stored format: members of all releases must lock under the same names.
 const GROUP_SUFFIX: &str = "_ullage_fence";
 const BROKER_SUFFIX: &str = "#ullage_fence";
-/// Brokers keep a lock for 60 s. An ordered queue trusts it for half of that, which leaves the other half
-/// to a handler that is still running.
+pub(super) const LOCK_LASTS: Duration = ms(60_000);
+/// An ordered queue trusts its lock for half of its life, which leaves the other half to a running handler.
 const LEASE_TRUSTED: Duration = ms(30_000);
 const RENEW_AFTER: Duration = ms(20_000);
 const RENEW_ORDERED_AFTER: Duration = ms(10_000);
@@ -41,7 +41,7 @@ pub(super) struct Fence {
     /// When the request went out that was last granted.
     pub granted_at: Option<Time>,
     /// An attempt was granted, or its outcome is unknown.
-    maybe_held: bool,
+    pub maybe_held: bool,
     /// Brokers run lock requests in any order, so there is one at most.
     pub in_flight: bool,
     pub next_attempt: Time,
@@ -220,10 +220,19 @@ impl Core {
                     Ok(granted.into_iter().map(|queue| (queue.topic, queue.id)).collect())
                 }
             });
-        let needs_other_name = operation.name == LockName::OtherGroup
-            && granted.as_ref().is_err_and(|error| error.code() == ErrorCode::PermissionDenied);
-        if needs_other_name {
-            self.lock_name = LockName::OtherBroker;
+        // A wrong key is refused with the same code, but only a missing permission names the group.
+        let refuses_name = |error: &Error| {
+            error.code() == ErrorCode::PermissionDenied && error.message().contains(GROUP_SUFFIX)
+        };
+        let needs_other_name =
+            operation.name == LockName::OtherGroup && granted.as_ref().is_err_and(refuses_name);
+        if needs_other_name
+            && std::mem::replace(&mut self.lock_name, LockName::OtherBroker) != LockName::OtherBroker
+        {
+            self.events.log(&format!(
+                "{address} refuses locks under {}{GROUP_SUFFIX}; locking under the group's own name",
+                self.group
+            ));
         }
         for &key in &operation.keys {
             let Some(owned) = self.touched(key) else { continue };

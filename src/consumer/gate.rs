@@ -67,6 +67,11 @@ impl Gate {
         self.messages.take(now, 1);
         self.bytes.take(now, bytes.into());
     }
+
+    pub fn refund(&mut self, now: Time, bytes: u32) {
+        self.messages.give_back(now, 1);
+        self.bytes.give_back(now, bytes.into());
+    }
 }
 
 impl Core {
@@ -131,7 +136,12 @@ impl Core {
     #[inline]
     pub fn concurrency(&self) -> u32 {
         match self.config.options.concurrency {
-            Concurrency::Auto => self.dispatcher.adaptive.limit(),
+            // The worker that no topic may have comes on top, or one topic would never fill the limit and raise it.
+            Concurrency::Auto => {
+                let adaptive = &self.dispatcher.adaptive;
+                let spare = u32::from(self.user_topics > 1 && !adaptive.backing_off());
+                (adaptive.limit() + spare).min(self.config.options.concurrency_max.max(adaptive.limit()))
+            }
             Concurrency::Fixed(limit) if self.limits_concurrency => limit,
             Concurrency::Fixed(_) => u32::MAX,
         }

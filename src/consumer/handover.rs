@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::Core;
 use super::delivery::Source;
 use super::events::{Event, EventKind};
+use super::fence::LOCK_LASTS;
 use super::owned::{Owned, Phase, Retry};
+use super::search::Search;
 use super::window::Window;
 use crate::error::{Error, ErrorCode};
 use crate::queue::Queue;
@@ -45,6 +47,8 @@ impl Core {
             search: None,
             positioned: false,
             commit: Default::default(),
+            sought_back: None,
+            stragglers: Default::default(),
             pipeline: Default::default(),
             pulling: Default::default(),
             window: Window::new(self.config.options.ordering, self.budget.nothing(), 0),
@@ -88,6 +92,7 @@ impl Core {
         let has_lease = self.is_ordered() && self.local_offsets.is_none();
         let owned = &mut self.queues[index];
         owned.deliver_until = match owned.phase {
+            _ if !timer.due(owned.stragglers.hold_delivery_until()) => Time::ZERO,
             Phase::Flowing if has_lease => owned.fence.lease_end(),
             Phase::Flowing => Time::NEVER,
             _ => Time::ZERO,
@@ -127,7 +132,7 @@ impl Core {
         (owned.asking, owned.retry, owned.deliver_until) = (None, Retry::default(), Time::ZERO);
         (owned.pulling.retry, owned.pulling.suggested, owned.pulling.waits_to_fetch) =
             (Retry::default(), 0, false);
-        owned.pipeline.max_offset = None;
+        (owned.pipeline.max_offset, owned.search) = (None, owned.search.map(Search::again));
         self.queues[index].phase = match owned.phase {
             // A file takes the last commit whatever the broker does.
             Phase::Revoking(_) | Phase::Committing if self.local_offsets.is_some() => owned.phase,
@@ -176,6 +181,13 @@ impl Core {
                 self.report_leftovers(index, "its drain or last commit ran out of time");
                 (self.queues[index].phase, self.queues[index].retry) = (Phase::Unlocking, Retry::default());
             }
+            // The next owner must not overlap a running handler, so the lock stays, unrenewed, until that returns.
+            Phase::Unlocking
+                if self.queues[index].fence.maybe_held
+                    && !self.queues[index].stragglers.tokens.is_empty() =>
+            {
+                return timer.due(if self.presence.is_member() { leave_by + LOCK_LASTS } else { last_word });
+            }
             Phase::Unlocking => {
                 return self.unlock(index, timer)
                     || timer.due(last_word + self.config.options.request_timeout_ms);
@@ -201,11 +213,12 @@ impl Core {
         self.check_guess(index, timer.now);
         self.retry_due_messages(index, timer);
         let owned = &self.queues[index];
+        // A paused queue will not deliver what is left.
+        let is_drained =
+            owned.window.is_drained() || (self.is_paused(index) && owned.window.unsettled() == 0);
         match owned.leave_by {
             _ if owned.phase != Phase::Flowing => {}
-            Some(deadline) if owned.window.is_drained() || timer.due(deadline) => {
-                self.revoke(index, timer.now)
-            }
+            Some(deadline) if is_drained || timer.due(deadline) => self.revoke(index, timer.now),
             leave_by => {
                 self.commit(index, false, timer);
                 if leave_by.is_none() {
@@ -233,8 +246,11 @@ impl Core {
         }
     }
 
+    /// Withdraws a queue's revoked event, unless other queues wait for the same answer.
     fn end_question(&mut self, phase: Phase) {
         if let Phase::Revoking(token) = phase
+            && self.open_revocations.contains(&token)
+            && self.queues.iter().filter(|(_, owned)| owned.phase == phase).nth(1).is_none()
             && self.open_revocations.remove(&token)
         {
             self.changes.revoke_token.take_if(|pending| *pending == token);
@@ -276,8 +292,9 @@ impl Core {
     pub(super) fn report_leftovers(&mut self, index: usize, why: &str) {
         let owned = &self.queues[index];
         let window = &owned.window;
-        let (unsettled, uncommitted) =
-            (window.unsettled(), u64::from(window.done_early()) + window.base - window.committed);
+        let unsettled = window.unsettled();
+        let uncommitted =
+            u64::from(window.done_early()) + window.base - window.committed + owned.commit.withheld;
         if unsettled > 0 || uncommitted > 0 {
             self.counters.left_unsettled += u64::from(unsettled);
             self.counters.left_uncommitted += uncommitted;
@@ -331,7 +348,7 @@ impl Core {
     /// Reports a request that failed and will be repeated, and looks into what may have caused it.
     pub(super) fn report_failure(&mut self, index: usize, mut error: Error, doing: &str, now: Time) {
         let owned = &self.queues[index];
-        if error.code() == ErrorCode::BrokerBusy && owned.home.as_ref().is_some_and(|home| !home.is_master) {
+        if error.code() == ErrorCode::BrokerBusy && owned.is_on_slave() {
             error = error.during("a 5.x slave serves pulls only with slaveReadEnable=true");
         }
         if matches!(error.code(), ErrorCode::TopicNotFound | ErrorCode::BrokerError | ErrorCode::TimedOut) {

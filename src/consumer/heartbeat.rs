@@ -1,6 +1,7 @@
 //! Registers with brokers, reads their lists of members, and unregisters.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::{Core, Tag};
 use crate::config::{Model, Start};
@@ -10,6 +11,8 @@ use crate::time::{Time, Timer, back_off, ms};
 use crate::wire::bodies::{ConsumerData, Heartbeat, MemberList};
 use crate::wire::codes::{request, response};
 use crate::wire::{Frame, fastjson};
+
+const UNREGISTER_PATIENCE: Duration = ms(1000);
 
 impl Core {
     pub(super) fn advance_sessions(&mut self, timer: &mut Timer) {
@@ -27,13 +30,14 @@ impl Core {
             if needed.contains(&address) {
                 self.keep_registered(&address, timer);
             } else {
-                self.unregister(&address, timer.now);
+                self.unregister(&address, timer);
             }
         }
     }
 
     fn keep_registered(&mut self, address: &Address, timer: &mut Timer) {
         let Some(session) = self.membership.sessions.get_mut(address) else { return };
+        session.unneeded_since = None;
         if session.registered_at.is_some()
             && self.local_offsets.is_none()
             && session.list_asked_at.is_none()
@@ -210,12 +214,20 @@ impl Core {
         self.topics.iter().for_each(|(_, topic)| self.cluster.routes.refresh(&topic.name));
     }
 
-    fn unregister(&mut self, address: &Address, now: Time) {
+    fn unregister(&mut self, address: &Address, timer: &mut Timer) {
+        let now = timer.now;
         // A heartbeat that the broker ran after this would revive the member. But closing the connection
         // ends it too, so a broker that does not answer is not waited for.
         let is_failing = self.cluster.is_failing(address);
         let Some(session) = self.membership.sessions.get_mut(address) else { return };
-        if is_failing || !(session.in_flight || session.maybe_registered) {
+        let is_late = timer.due(*session.unneeded_since.get_or_insert(now) + UNREGISTER_PATIENCE);
+        if is_failing || is_late || !(session.in_flight || session.maybe_registered) {
+            if session.is_master && self.presence.is_member() {
+                self.membership.departed.insert(session.broker.clone());
+            }
+            for key in std::mem::take(&mut session.fetches.waiting) {
+                self.touched(key).into_iter().for_each(|owned| owned.pulling.waits_to_fetch = false);
+            }
             self.membership.sessions.remove(address);
             self.cluster.disconnect(address, now);
             self.touch_all();

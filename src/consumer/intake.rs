@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Core;
 use super::delivery::{Chunk, Stored};
-use super::offsets::is_offset;
+use super::offsets::{is_offset, slave_begins_late};
 use super::owned::Retry;
 use super::pipeline::{Fetched, Pull};
 use super::pull::{PullReply, PullTag};
@@ -35,15 +35,16 @@ impl Core {
         result: Result<Frame>,
         now: Time,
     ) {
-        if let Some(session) = self.membership.sessions.get_mut(address).filter(|_| !tag.is_held) {
-            session.fetching = session.fetching.saturating_sub(1);
+        self.end_fetch(address, tag.load);
+        let result = result.and_then(|frame| Ok((PullReply::parse(&frame, address)?, frame)));
+        // The broker tells a reset to one pull only, whichever comes first.
+        if let Some((reply, _)) = result.as_ref().ok().filter(|(reply, _)| reply.is_reset) {
+            return self.obey_reset(&tag.source.queue, reply.next, now);
         }
         let Some(owned) = self.touched(tag.key) else { return };
         let (index, pull) = (tag.key.index, owned.pipeline.remove(tag.id));
         let is_from_home = owned.home.as_ref().is_some_and(|home| *home.address == *address);
-        let outcome = match (result.and_then(|frame| Ok((PullReply::parse(&frame, address)?, frame))), pull) {
-            // The broker tells a reset to one pull only, whichever comes first.
-            (Ok((reply, _)), _) if reply.is_reset => return self.obey_reset(tag.key, reply.next, now),
+        let outcome = match (result, pull) {
             (_, None) => return,
             (Ok((reply, frame)), Some(pull)) if is_from_home || frame.header.code == response::SUCCESS => {
                 self.take_reply(index, pull, tag, reply, frame, now)
@@ -59,6 +60,14 @@ impl Core {
                 match is_from_home {
                     true => owned.pulling.retry.failed(now),
                     false => owned.pulling.master_until = now + SLAVE_AVOIDED,
+                }
+                // A topic that is made again numbers its messages from zero.
+                let is_deleted = error.code() == ErrorCode::TopicNotFound
+                    && self.topics[owned.topic].is_missing
+                    && is_from_home
+                    && owned.is_on_master();
+                if is_deleted && owned.pipeline.next > 0 {
+                    self.seek_offset(index, 0, now);
                 }
                 self.report_failure(index, error, "pulling", now);
             }
@@ -82,7 +91,7 @@ impl Core {
             Some(if is_at_position { reply.max } else { reply.max.max(pipeline.max_offset.unwrap_or(0)) });
         owned.end = (pipeline.max_offset, now);
         if !tag.is_held {
-            self.topics[owned.topic].meters.now.pull_latency.observe(now - tag.sent);
+            self.topics[owned.topic].meters.now.pull_latency.observe(now - pull.sent);
         }
         pulling.suggested = frame.header.fields.parse("suggestWhichBrokerId").unwrap_or(0);
         pulling.not_before = now + self.config.options.pull_interval_ms;
@@ -102,17 +111,22 @@ impl Core {
                 None => pipeline.stride = None,
             },
             _ if !is_at_position => pipeline.stride = None,
-            response::PULL_OFFSET_MOVED => self.correct_offset(index, reply, now),
+            response::PULL_OFFSET_MOVED => self.correct_offset(index, reply, now)?,
             // All that the broker looked at was filtered out.
             _ if reply.next > pipeline.next => pipeline.next = reply.next,
             // An empty queue says 0 whatever was asked.
-            _ if reply.max < pipeline.next => self.correct_offset(index, reply, now),
+            _ if reply.max < pipeline.next || pipeline.next < reply.min => {
+                self.correct_offset(index, reply, now)?
+            }
             response::PULL_NOT_FOUND if !pipeline.has_backlog() && !tag.is_held => {}
-            response::PULL_NOT_FOUND if tag.is_held && now >= tag.sent + FRUITLESS_PAUSE => {}
+            response::PULL_NOT_FOUND if tag.is_held && now >= pull.sent + FRUITLESS_PAUSE => {}
             _ => pulling.not_before = pulling.not_before.max(now + FRUITLESS_PAUSE),
         }
         while let Some(fetched) = self.queues[index].pipeline.poll_due() {
-            self.fill_window(index, fetched, now)?;
+            self.account(index);
+            let filled = self.fill_window(index, fetched, now);
+            self.account(index);
+            filled?;
         }
         Ok(())
     }
@@ -147,7 +161,6 @@ impl Core {
 
     /// Moves a reply's records in, as far as the limits go. The rest is pulled again.
     fn fill_window(&mut self, index: usize, mut fetched: Fetched, now: Time) -> Result<()> {
-        self.account(index);
         let (owned, options) = (&mut self.queues[index], &self.config.options);
         let topic = &mut self.topics[owned.topic];
         let own = Usage::new(options.queue_max_messages, options.queue_max_bytes);
@@ -191,10 +204,11 @@ impl Core {
         Ok(())
     }
 
-    fn correct_offset(&mut self, index: usize, reply: PullReply, now: Time) {
+    fn correct_offset(&mut self, index: usize, reply: PullReply, now: Time) -> Result<()> {
         let owned = &mut self.queues[index];
         let (old, queue) = (owned.pipeline.next, &owned.source.queue);
-        if old < reply.min {
+        // A slave that joined late lacks messages that its master still has.
+        if old < reply.min && (owned.is_on_master() || reply.next >= reply.min) {
             let what = format_args!(
                 "offsets {old} to {} have expired on the broker; going on from {}",
                 reply.min - 1,
@@ -202,14 +216,19 @@ impl Core {
             );
             self.events.about(queue, ErrorCode::OffsetOutOfRange, what);
             owned.pipeline.next = reply.min;
-        } else if old > reply.max && owned.home.as_ref().is_some_and(|home| home.is_master) {
-            let what = format_args!("offset {old} is past the queue's end; going on from {}", reply.max);
+        } else if old > reply.max && owned.is_on_master() {
+            let offset = owned.commit_point().min(reply.max);
+            let what = format_args!("offset {old} is past the queue's end; going on from {offset}");
             self.events.about(queue, ErrorCode::OffsetOutOfRange, what);
-            self.seek_offset(index, reply.max, now);
+            self.seek_offset(index, offset, now);
         } else {
+            if old < reply.min {
+                return Err(slave_begins_late(reply.min));
+            }
             // A slave that lags.
             owned.pulling.not_before = now + FRUITLESS_PAUSE * 10;
         }
+        Ok(())
     }
 }
 

@@ -1,9 +1,10 @@
 //! The member's standing with each broker: whether it is registered there, and who else is.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::owned::{QueueKey, Retry};
+use super::fetches::Fetches;
+use super::owned::Retry;
 use crate::allocate;
 use crate::cluster::{BrokerRoute, Route};
 use crate::machine::Address;
@@ -53,9 +54,9 @@ pub(super) struct Session {
     pub settled_at: Time,
     losses: u32,
     lost_at: Time,
-    /// Pulls that the broker is working on, as against holding.
-    pub fetching: u32,
-    pub waiting_to_fetch: VecDeque<QueueKey>,
+    /// Since when the member has wanted to unregister.
+    pub unneeded_since: Option<Time>,
+    pub fetches: Fetches,
 }
 
 impl Session {
@@ -106,6 +107,8 @@ impl Session {
 pub(super) struct Membership {
     pub sessions: BTreeMap<Address, Session>,
     pub noticed_at: Time,
+    /// Brokers whose master left the routes. One that returns has restarted, and its list must fill.
+    pub departed: BTreeSet<String>,
 }
 
 impl Membership {
@@ -113,7 +116,10 @@ impl Membership {
     pub fn cover<'a>(&mut self, routes: impl Iterator<Item = &'a Route>, now: Time) {
         for broker in routes.flat_map(|route| &route.brokers) {
             for (id, address) in &broker.nodes {
-                let new = || Session { broker: broker.name.clone(), created_at: now, ..Session::default() };
+                let new = || {
+                    let losses = u32::from(*id == MASTER_ID && self.departed.remove(&broker.name));
+                    Session { broker: broker.name.clone(), created_at: now, losses, ..Session::default() }
+                };
                 self.sessions.entry(address.clone()).or_insert_with(new).is_master = *id == MASTER_ID;
             }
         }

@@ -30,6 +30,10 @@ pub(super) struct Room {
     pub message_bytes: Option<usize>,
     /// Queues that have nothing in flight and wait for room to pull, in order.
     pub waiting: VecDeque<usize>,
+    /// What the first of them lacks.
+    lacking: Option<Limit>,
+    /// Since when that line has not moved.
+    stuck_since: Option<Time>,
     /// Since when the topic has held nothing and still found no room.
     starved_since: Option<Time>,
     pub inflating: Option<Inflating>,
@@ -96,12 +100,14 @@ pub(super) fn admit(
 impl Core {
     /// Brings the topic's usage up to date with a queue's.
     pub(super) fn account(&mut self, index: usize) {
+        let is_paused = self.is_paused(index);
         let owned = &mut self.queues[index];
         let room = &mut self.topics[owned.topic].room;
         let usage =
             Usage::new(owned.window.unfinished, owned.window.unfinished_bytes) + owned.pipeline.expected();
         room.usage = room.usage - std::mem::replace(&mut owned.accounted, usage) + usage;
-        let is_active = usage.messages > 0 || (owned.pipeline.has_backlog() && !owned.paused);
+        let is_active = usage.messages > 0
+            || ((owned.pipeline.has_backlog() || owned.pulling.waits_for_room) && !is_paused);
         let change = i32::from(is_active) - i32::from(std::mem::replace(&mut owned.is_active, is_active));
         room.active_queues = room.active_queues.wrapping_add_signed(change);
         self.active_queues = self.active_queues.wrapping_add_signed(change);
@@ -147,7 +153,7 @@ impl Core {
                 if std::mem::take(&mut owned.pulling.waits_for_room) {
                     room.waiting.retain(|other| *other != index);
                 }
-                (room.starved_since, room.claim) = (None, None);
+                (room.stuck_since, room.starved_since, room.claim) = (None, None, None);
                 return Ok(granted);
             }
         }
@@ -160,11 +166,12 @@ impl Core {
                 room.starved_since = (room.usage.messages == 0).then(|| room.starved_since.unwrap_or(now));
             }
         }
-        Err(match left {
+        let limit = match left {
             Usage { messages: 0, .. } => Limit::TopicMessages,
             Usage { bytes: 0, .. } => Limit::TopicBytes,
-            _ => Limit::Memory,
-        })
+            _ => room.lacking.filter(|_| !is_turn).unwrap_or(Limit::Memory),
+        };
+        Err(*room.lacking.insert(limit))
     }
 
     /// Gives room that has come free to whoever waits for it.
@@ -202,6 +209,12 @@ impl Core {
                 room.waiting.push_front(first);
                 break;
             }
+        }
+        let room = &mut self.topics[topic].room;
+        room.stuck_since = (!room.waiting.is_empty()).then(|| room.stuck_since.unwrap_or(timer.now));
+        if room.stuck_since.take_if(|since| timer.due(*since + PATIENCE)).is_some() {
+            self.reclaim_from_stuck_queues(timer.now);
+            timer.wake_at(timer.now);
         }
         let room = &mut self.topics[topic].room;
         if room.inflating.is_none() {
@@ -246,6 +259,27 @@ impl Core {
         (room.inflating, room.claim) = (None, None);
         timer.wake_at(timer.now);
         self.dispatcher.has_news = true;
+    }
+
+    /// A queue may have taken all the room while it was alone. If it or its broker then stands still, no room would come free.
+    fn reclaim_from_stuck_queues(&mut self, now: Time) {
+        let is_old = |time: Time| time + PATIENCE <= now;
+        for index in self.queue_indexes() {
+            let (bounds, memory_share) = (self.bounds(index, u64::MAX), self.share_of_budget());
+            let topic_share = self.share_of_topic(self.queues[index].topic);
+            let owned = &mut self.queues[index];
+            let is_above_share =
+                owned.accounted - topic_share != Usage::default() || cost(owned.accounted) > memory_share;
+            let is_stuck =
+                is_old(owned.first_since) && owned.window.peek(bounds).is_err() && owned.window.fresh() > 0;
+            if is_stuck && is_above_share {
+                owned.shed();
+            } else if !owned.pipeline.stop_expecting(is_old) {
+                continue;
+            }
+            self.account(index);
+            self.touch(index);
+        }
     }
 
     /// Drops what one topic's queues, or all queues, have fetched and not yet offered.

@@ -10,6 +10,7 @@ mod delivery;
 mod dispatch;
 mod events;
 mod fence;
+mod fetches;
 mod gate;
 mod handover;
 mod heartbeat;
@@ -79,7 +80,7 @@ enum Tag {
     Lock(fence::LockOperation),
     UnlockForOther,
     Offset(QueueKey, u64),
-    Probe(QueueKey, u64),
+    Probe(offsets::ProbeTag),
     Commit(QueueKey),
     Pull(pull::PullTag),
     SendBack(QueueKey, u64),
@@ -107,6 +108,8 @@ pub(crate) struct Core {
     pub answers_events: bool,
     /// `concurrency` was set, or a callback pool runs.
     pub limits_concurrency: bool,
+    /// Messages could be delivered, but every thread of the callback is busy.
+    pub lacks_worker: bool,
     /// Set when a call by the application leaves work for `advance`.
     pub wants_advance: bool,
 
@@ -188,6 +191,7 @@ impl Core {
             client_id: identity.next_id(&settings),
             answers_events: false,
             limits_concurrency: config.was_given("concurrency"),
+            lacks_worker: false,
             wants_advance: false,
             cluster: Cluster::new(options, identity.random.u64(..)),
             identity,
@@ -265,7 +269,7 @@ impl Core {
             }
             Tag::Lock(operation) => return self.handle_lock_reply(operation, address, result, now),
             Tag::Offset(key, number) => return self.handle_offset_reply(key, number, address, result, now),
-            Tag::Probe(key, number) => return self.handle_probe_reply(key, number, address, result, now),
+            Tag::Probe(tag) => return self.handle_probe_reply(tag, address, result, now),
             Tag::End(key) => return self.handle_end_reply(key, address, result),
             Tag::Traffic(topic, job, at) => self.handle_traffic_reply((topic, job, at), address, result, now),
             Tag::Heartbeat => self.handle_heartbeat_reply(address, result, now),
@@ -400,6 +404,9 @@ impl Machine for Core {
         if timer.due(self.dispatcher.due) {
             (self.dispatcher.due, self.dispatcher.has_news) = (Time::NEVER, true);
         }
+        // The host asks this next, and a limit that it ran into then would end with nobody awake.
+        self.may_deliver(now);
+        timer.wake_at(self.dispatcher.due);
         self.cluster.advance(&mut timer);
         timer.wake_at(self.group_due);
         timer.wake_at(self.queue_timers.first().map_or(Time::NEVER, |first| first.0));

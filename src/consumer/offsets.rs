@@ -1,19 +1,29 @@
 //! Where a queue starts, and committing how far it has got.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::delivery::Source;
+use super::fetches::load_of;
 use super::owned::{Phase, QueueKey, Retry};
-use super::pull::{PullReply, pull_request};
+use super::pull::{FETCH_TIMEOUT, PullReply, pull_request};
 use super::search::{Probe, Search};
 use super::window::Window;
 use super::{Core, Tag};
 use crate::config::Start;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
-use crate::time::{Time, Timer};
-use crate::wire::Frame;
+use crate::time::{Time, Timer, ms};
 use crate::wire::bodies::offset_table;
 use crate::wire::codes::{request, response};
 use crate::wire::filter::Filter;
 use crate::wire::record::Head;
+use crate::wire::{FRAME_MAX_BYTES, Frame};
+
+/// A 5.x slave copies offsets once a minute.
+const STALE_OFFSETS_LAST: Duration = ms(120_000);
+/// A probe that asks only where the queue begins and ends filters by this, so that its reply has no body.
+const NO_TAG: &str = "ullage-matches-no-message";
 
 #[derive(Default)]
 pub(super) struct Commit {
@@ -28,6 +38,8 @@ pub(super) struct Commit {
     pub overrules: bool,
     /// The start rests on this guess at when the group began, and must not be stored before that is certain.
     pub guessed_origin: Option<i64>,
+    /// Finished messages that no longer count against the span, though the guess keeps them from being committed.
+    pub withheld: u64,
 }
 
 impl Commit {
@@ -35,6 +47,18 @@ impl Commit {
     pub fn is_at_rest(&self) -> bool {
         self.in_flight.is_none() && self.retry.failures == 0
     }
+}
+
+pub(super) struct ProbeTag {
+    key: QueueKey,
+    source: Arc<Source>,
+    number: u64,
+    load: u32,
+}
+
+pub(super) fn slave_begins_late(min: i64) -> Error {
+    let why = format!("the slave has nothing before offset {min}, so the queue waits for its master");
+    Error::new(ErrorCode::BrokerUnreachable, why)
 }
 
 pub(super) fn query_request(group: &str, queue: &Queue) -> Frame {
@@ -114,7 +138,9 @@ impl Core {
         let owned = &mut self.queues[index];
         (owned.retry, owned.commit.confirmed) = (Retry::default(), stored);
         let knows_better = |stored: i64| {
-            let is_behind = owned.commit.guessed_origin.is_some() || stored > owned.commit_point();
+            let is_stale = owned.sought_back.is_some_and(|(before, until)| stored <= before && now < until);
+            let is_behind =
+                owned.commit.guessed_origin.is_some() || (stored > owned.commit_point() && !is_stale);
             !owned.commit.overrules && (!owned.positioned || is_behind)
         };
         match stored.filter(|stored| knows_better(*stored)) {
@@ -150,7 +176,7 @@ impl Core {
         let owned = &mut self.queues[index];
         let origin = &self.topics[owned.topic].origin;
         // A slave may not have copied the group's offset yet.
-        let is_certain = origin.is_certain && owned.home.as_ref().is_some_and(|home| home.is_master);
+        let is_certain = origin.is_certain && owned.is_on_master();
         if let Some(guess) = owned.commit.guessed_origin.take_if(|_| is_certain)
             && origin.began_ms < guess
         {
@@ -171,48 +197,63 @@ impl Core {
             (commit.guessed_origin, commit.overrules) = (guess, overrules);
             return true;
         }
-        if let Some(home) = &owned.home
+        if let Some(address) = owned.home.as_ref().map(|home| home.address.clone())
             && owned.asking.is_none()
             && timer.due(owned.retry.at)
+            && self.may_fetch(index, &address, true)
         {
+            let owned = &mut self.queues[index];
             owned.asking = Some(number);
-            let everything = Filter::All.subscription(&owned.queue.topic, 0);
-            let frame = pull_request(&self.group, &owned.queue, &everything, search.next_probe(), 1, false);
-            self.cluster.request(&home.address, frame, Tag::Probe(key, number), timer.now);
+            let (filter, reply_bytes) = match search.knows_the_ends() {
+                true => (Filter::All, self.topics[owned.topic].room.message_bytes),
+                false => (Filter::Tags(vec![NO_TAG.into()]), Some(0)),
+            };
+            let wanted = filter.subscription(&owned.queue.topic, 0);
+            let frame = pull_request(&self.group, &owned.queue, &wanted, search.next_probe(), 1, false);
+            let tag = ProbeTag { key, source: owned.source.clone(), number, load: load_of(reply_bytes) };
+            self.begin_fetch(&address, tag.load);
+            let timeout = FETCH_TIMEOUT.max(self.config.options.request_timeout_ms);
+            self.cluster.request_within(&address, frame, timeout, Tag::Probe(tag), timer.now);
         }
         false
     }
 
     pub(super) fn handle_probe_reply(
         &mut self,
-        key: QueueKey,
-        number: u64,
+        tag: ProbeTag,
         address: &str,
         result: Result<Frame>,
         now: Time,
     ) {
-        let was_asking = self.was_asking(key, number);
+        self.end_fetch(address, tag.load);
+        let (index, was_asking) = (tag.key.index, self.was_asking(tag.key, tag.number));
         let probe = result.and_then(|frame| {
             let reply = PullReply::parse(&frame, address)?;
             let head =
                 (frame.header.code == response::SUCCESS).then(|| Head::parse(&frame.body)).transpose()?;
+            let head = head.filter(|head| is_offset(head.queue_offset));
             Ok((
-                head.filter(|head| is_offset(head.queue_offset))
-                    .map(|head| (head.queue_offset, head.store_ms)),
+                head.map(|head| ((head.queue_offset, head.store_ms), head.size.min(FRAME_MAX_BYTES))).unzip(),
                 reply,
             ))
         });
         match probe {
-            Ok((_, reply)) if reply.is_reset => self.obey_reset(key, reply.next, now),
+            Ok((_, reply)) if reply.is_reset => self.obey_reset(&tag.source.queue, reply.next, now),
             _ if !was_asking => {}
-            Ok((found, PullReply { min, max, next, .. })) => {
-                let owned = &mut self.queues[key.index];
-                let probe = Probe { min_offset: min, max_offset: max, next_offset: next, found };
-                if !owned.search.as_mut().is_some_and(|search| search.learn(probe)) {
+            Ok(((found, size), PullReply { min, max, next, .. })) => {
+                let owned = &mut self.queues[index];
+                let is_on_slave = owned.is_on_slave();
+                let Some(search) = &mut owned.search else { return };
+                let room = &mut self.topics[owned.topic].room;
+                room.message_bytes = room.message_bytes.or(size);
+                if !search.learn(Probe { min_offset: min, max_offset: max, next_offset: next, found }) {
                     owned.retry.failed(now);
+                } else if is_on_slave && min > 0 && search.answer() == Some(min) {
+                    *search = search.again();
+                    self.ask_again(index, slave_begins_late(min), "finding the start of", now);
                 }
             }
-            Err(error) => self.ask_again(key.index, error, "finding the start of", now),
+            Err(error) => self.ask_again(index, error, "finding the start of", now),
         }
     }
 
@@ -238,6 +279,9 @@ impl Core {
     }
 
     pub(super) fn seek_offset(&mut self, index: usize, offset: i64, now: Time) {
+        let owned = &mut self.queues[index];
+        let before = owned.sought_back.filter(|(_, until)| now < *until).map_or(0, |(before, _)| before);
+        owned.sought_back = Some((before.max(owned.commit_point()), now + STALE_OFFSETS_LAST));
         self.restart(index, offset, now);
         let owned = &mut self.queues[index];
         owned.commit.overrules = true;
@@ -256,12 +300,19 @@ impl Core {
         }
     }
 
-    /// An administrator has moved the group.
-    pub(super) fn obey_reset(&mut self, key: QueueKey, offset: i64, now: Time) {
-        if let Some(owned) = self.touched(key) {
-            let text = format!("{}: an administrator reset the offset to {offset}", owned.source.queue);
-            self.events.log(&text);
-            self.seek_offset(key.index, offset, now);
+    /// An administrator has moved the group. `shown` lacks the namespace.
+    pub(super) fn obey_reset(&mut self, shown: &Queue, offset: i64, now: Time) {
+        let what = format!("an administrator reset the offset to {offset}");
+        let queue = Queue::new(self.namespace.wrap(&shown.topic), &shown.broker, shown.id);
+        match self.find_queue(&queue).filter(|index| self.queues[*index].phase != Phase::Unlocking) {
+            Some(index) => {
+                self.events.log(&format!("{shown}: {what}"));
+                self.seek_offset(index, offset, now);
+            }
+            None => {
+                let what = format_args!("{what} while it changed hands; check that the reset took effect");
+                self.events.about(shown, ErrorCode::OffsetOutOfRange, what);
+            }
         }
     }
 
@@ -271,7 +322,7 @@ impl Core {
             Ok(table) => {
                 for (queue, offset) in table.into_iter().filter(|entry| is_offset(entry.1)) {
                     if let Some(index) = self.find_queue(&queue) {
-                        self.obey_reset(self.key(index), offset, now);
+                        self.obey_reset(&self.queues[index].source.queue.clone(), offset, now);
                     }
                 }
             }
@@ -289,6 +340,9 @@ impl Core {
             return false;
         }
         if !owned.positioned || commit.guessed_origin.is_some() || commit.confirmed == Some(offset) {
+            if commit.guessed_origin.is_some() {
+                commit.withheld += owned.window.base - owned.window.committed;
+            }
             (owned.window.committed, commit.due, commit.retry) = (owned.window.base, None, Retry::default());
             return true;
         }
@@ -316,6 +370,7 @@ impl Core {
         match result {
             Ok(()) => {
                 (owned.commit.confirmed, owned.commit.retry) = (Some(offset), Retry::default());
+                owned.commit.withheld = 0;
                 owned.trouble.take_if(|_| owned.pulling.retry.failures == 0);
                 // A write from before a seek says nothing of the new position.
                 if base >= owned.window.committed && owned.positioned && offset <= owned.commit_point() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::delivery::Source;
+use super::delivery::{Source, Token};
 use super::fence::Fence;
 use super::membership::Home;
 use super::offsets::Commit;
@@ -64,6 +64,9 @@ pub(super) struct Owned {
     /// Whether the pipeline's position is known.
     pub positioned: bool,
     pub commit: Commit,
+    /// The position before a seek back, and until when a broker may still give that as the stored offset.
+    pub sought_back: Option<(i64, Time)>,
+    pub stragglers: Stragglers,
     pub pipeline: Pipeline,
     pub pulling: Pulling,
     pub window: Window,
@@ -92,6 +95,14 @@ impl Owned {
         self.window.first_unfinished().unwrap_or(self.pipeline.next)
     }
 
+    pub fn is_on_master(&self) -> bool {
+        self.home.as_ref().is_some_and(|home| home.is_master)
+    }
+
+    pub fn is_on_slave(&self) -> bool {
+        self.home.as_ref().is_some_and(|home| !home.is_master)
+    }
+
     /// Drops what was fetched and never offered. It will be pulled again.
     pub fn shed(&mut self) {
         if let Some(offset) = self.window.shed() {
@@ -99,6 +110,19 @@ impl Owned {
             self.pulling.exact_bytes = None;
         }
         self.pipeline.abandon();
+    }
+}
+
+/// The voided tokens of an ordered queue whose handlers may still be running.
+#[derive(Default)]
+pub(super) struct Stragglers {
+    pub tokens: Vec<Token>,
+    pub awaited_until: Time,
+}
+
+impl Stragglers {
+    pub fn hold_delivery_until(&self) -> Time {
+        if self.tokens.is_empty() { Time::ZERO } else { self.awaited_until }
     }
 }
 

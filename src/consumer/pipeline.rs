@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::delivery::Chunk;
 use super::topic::Usage;
 use crate::flow::budget::Charge;
+use crate::time::Time;
 
 pub(super) struct Pull {
     pub id: u64,
@@ -17,6 +18,7 @@ pub(super) struct Pull {
     pub expected: Usage,
     /// Only a pull that was made at the queue's position may correct it.
     pub is_head: bool,
+    pub sent: Time,
     pub reserved: Charge,
 }
 
@@ -95,6 +97,21 @@ impl Pipeline {
         Some(self.early.swap_remove(self.early.iter().position(|reply| reply.offset <= self.next)?))
     }
 
+    /// Frees the room kept for a broker that has not answered an old pull. Returns whether there was any.
+    pub fn stop_expecting(&mut self, is_old: impl Fn(Time) -> bool) -> bool {
+        let is_overdue = self.in_flight.iter().any(|pull| is_old(pull.sent) && pull.expected.messages > 0);
+        if is_overdue {
+            self.in_flight.retain(|pull| pull.is_head);
+            for pull in &mut self.in_flight {
+                pull.expected = Usage::default();
+                pull.reserved.shrink_to(0);
+            }
+            self.early.clear();
+            self.stride = None;
+        }
+        is_overdue
+    }
+
     /// Forgets every pull, so that its reply is discarded, and frees what came early.
     pub fn abandon(&mut self) {
         self.in_flight.clear();
@@ -112,6 +129,7 @@ fn a_short_reply_leaves_a_hole_before_the_pulls_sent_ahead() {
         asked: 32,
         expected: Usage::new(32, 0),
         is_head: false,
+        sent: Time::ZERO,
         reserved: budget.nothing(),
     };
     let mut pipeline = Pipeline { next: 8, in_flight: vec![pull(32), pull(64)], ..Pipeline::default() };

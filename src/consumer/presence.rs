@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Core;
+use super::status::Limit;
 use crate::error::{Error, ErrorCode, Result};
 use crate::time::{Time, Timer, ms};
 
@@ -136,8 +137,15 @@ impl Core {
             return;
         }
         // Messages that a limit or a pause holds back are not the application's doing.
-        let has_work = self.dispatcher.running > 0;
-        if !has_work && !self.may_deliver(timer.now) {
+        let (has_work, indexes) = (self.dispatcher.running > 0, self.queue_indexes());
+        let is_waiting = |index| {
+            let owned = &self.queues[index];
+            let has_messages = timer.now < owned.deliver_until && owned.window.has_waiting();
+            has_messages
+                && !self.is_paused(index)
+                && self.delivery_limit(index, timer.now).is_none_or(|limit| limit == Limit::Concurrency)
+        };
+        if !has_work && !indexes.into_iter().any(is_waiting) {
             self.progress_at = timer.now;
         }
         if timer.due(self.progress_at + limit) {

@@ -1,9 +1,11 @@
 //! Decides when to pull a queue, and how much.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::delivery::Source;
 use super::events::REPEAT_AFTER;
-use super::membership::Session;
+use super::fetches::{REPLY_BYTES, load_of};
 use super::offsets::{about, offset_field};
 use super::owned::{QueueKey, Retry};
 use super::pipeline::Pull;
@@ -25,12 +27,7 @@ const HOLD_MS: u64 = 15_000;
 /// Brokers look for expired holds only every 5 s.
 const HELD_TIMEOUT: Duration = ms(HOLD_MS + 10_000);
 /// A broker itself gives up on a pull that has queued for 5 s.
-const FETCH_TIMEOUT: Duration = ms(10_000);
-/// A stock broker ends a reply here, unless its first message is larger.
-const REPLY_BYTES: usize = 256 << 10;
-/// Pulls that one broker is asked to work on at once, which bounds the replies that pile up in it.
-const FETCHES_MAX: u32 = 48;
-const SPECULATIVE_FETCHES_MAX: u32 = 32;
+pub(super) const FETCH_TIMEOUT: Duration = ms(10_000);
 
 #[derive(Default)]
 pub(super) struct Pulling {
@@ -53,9 +50,10 @@ pub(super) struct Pulling {
 
 pub(super) struct PullTag {
     pub key: QueueKey,
+    pub source: Arc<Source>,
     pub id: u64,
     pub is_held: bool,
-    pub sent: Time,
+    pub load: u32,
     /// What pays for the body, once it has been let in. Otherwise only its first bytes are kept.
     pub admitted: Option<Charge>,
 }
@@ -209,20 +207,17 @@ impl Core {
     fn send_pull(&mut self, index: usize, mut plan: Plan, now: Time) -> std::result::Result<bool, Limit> {
         let (key, id) = (self.key(index), self.next_number());
         let Some(address) = self.pull_address(index, plan.is_held, now) else { return Ok(false) };
-        let mut reserved = self.budget.nothing();
+        let (mut reserved, mut load) = (self.budget.nothing(), 0);
         if !plan.is_held {
-            let Some(session) = self.membership.sessions.get_mut(&address) else { return Ok(false) };
-            if session.fetching >= if plan.is_head { FETCHES_MAX } else { SPECULATIVE_FETCHES_MAX } {
-                if plan.is_head && !std::mem::replace(&mut self.queues[index].pulling.waits_to_fetch, true) {
-                    session.waiting_to_fetch.push_back(key);
-                }
+            if !self.may_fetch(index, &address, plan.is_head) {
                 return Ok(false);
             }
             let granted = self.reserve(index, plan.expected, plan.is_head, &mut reserved, now)?;
             if granted.messages < plan.expected.messages {
                 (plan.count, plan.expected) = (granted.messages, granted);
             }
-            self.membership.sessions.entry(address.clone()).and_modify(|session| session.fetching += 1);
+            load = load_of(Some(plan.expected.bytes).filter(|bytes| *bytes > 0));
+            self.begin_fetch(&address, load);
         }
         let Plan { offset, count, expected, is_head, is_held } = plan;
         let owned = &mut self.queues[index];
@@ -234,7 +229,15 @@ impl Core {
             count,
             is_held,
         );
-        owned.pipeline.in_flight.push(Pull { id, offset, asked: count, expected, is_head, reserved });
+        owned.pipeline.in_flight.push(Pull {
+            id,
+            offset,
+            asked: count,
+            expected,
+            is_head,
+            sent: now,
+            reserved,
+        });
         owned.pulling.is_finishing = false;
         let timeout =
             if is_held { HELD_TIMEOUT } else { FETCH_TIMEOUT }.max(self.config.options.request_timeout_ms);
@@ -242,7 +245,7 @@ impl Core {
             &address,
             frame,
             timeout,
-            Tag::Pull(PullTag { key, id, is_held, sent: now, admitted: None }),
+            Tag::Pull(PullTag { key, source: owned.source.clone(), id, is_held, load, admitted: None }),
             now,
         );
         Ok(true)
@@ -258,18 +261,5 @@ impl Core {
         };
         let follows = owned.pulling.suggested > 0 && !is_held && now >= owned.pulling.master_until;
         follows.then(suggested).flatten().or_else(|| Some(owned.home.as_ref()?.address.clone()))
-    }
-
-    /// Lets queues that waited for a busy broker pull.
-    pub(super) fn resume_fetching(&mut self, now: Time) {
-        let next = |session: &mut Session| {
-            (session.fetching < FETCHES_MAX).then(|| session.waiting_to_fetch.pop_front())?
-        };
-        while let Some(key) = self.membership.sessions.values_mut().find_map(next) {
-            if self.is_current(key) {
-                self.queues[key.index].pulling.waits_to_fetch = false;
-                self.serve_now(key.index, now);
-            }
-        }
     }
 }

@@ -76,6 +76,12 @@ impl Core {
 
     pub(super) fn handle_route(&mut self, name: &str, changed: Result<bool>, now: Time) {
         let Some(&index) = self.topic_indexes.get(name) else { return };
+        let is_missing = changed.as_ref().is_err_and(|error| error.code() == ErrorCode::TopicNotFound);
+        if !std::mem::replace(&mut self.topics[index].is_missing, is_missing) && is_missing {
+            // A held pull would not tell whether the brokers have deleted it too.
+            self.topics[index].owned.values().for_each(|owned| self.queues[*owned].pipeline.abandon());
+            self.touch_topic(index);
+        }
         let topic = &mut self.topics[index];
         match changed {
             Ok(false) => {}

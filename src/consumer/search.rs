@@ -29,6 +29,16 @@ impl Search {
         Search { time_ms, low: 0, high: None, tried_the_end: false }
     }
 
+    /// The same search from its beginning, for another node.
+    pub fn again(self) -> Search {
+        Search::new(self.time_ms)
+    }
+
+    /// Until it does, only a probe's `min_offset` and `max_offset` count.
+    pub fn knows_the_ends(&self) -> bool {
+        self.high.is_some()
+    }
+
     pub fn answer(&self) -> Option<i64> {
         let high = self.high?;
         match self.time_ms {
@@ -54,6 +64,7 @@ impl Search {
         // What arrives during the search is new, whatever the clocks say.
         let mut high = self.high.map_or(probe.max_offset, |high| high.min(probe.max_offset));
         match probe.found {
+            _ if !self.knows_the_ends() => {}
             Some((offset, stored_ms)) if stored_ms < self.time_ms => self.low = self.low.max(offset + 1),
             Some(_) => high = high.min(probed),
             // The broker has stepped over records whose files are gone.

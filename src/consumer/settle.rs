@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::delivery::{Outcome, Token};
 use super::dispatch::Flight;
-use super::owned::QueueKey;
+use super::owned::{Phase, QueueKey};
 use super::presence::Return;
 use super::topic::Usage;
 use super::window::State;
@@ -36,7 +36,7 @@ impl Core {
         self.show_life(Return::Settling);
         self.progress_at = now;
         let Some(flight) = self.dispatcher.flight_index(token) else {
-            return self.settle_direct(token, outcome, now);
+            return self.settle_without_flight(token, outcome, now);
         };
         let verdict =
             (outcome != Outcome::Release).then_some(matches!(outcome, Outcome::Ack | Outcome::DeadLetter));
@@ -45,10 +45,23 @@ impl Core {
         true
     }
 
+    fn settle_without_flight(&mut self, token: Token, outcome: Outcome, now: Time) -> bool {
+        if let Some((index, owned)) =
+            self.queues.iter_mut().find(|(_, owned)| owned.stragglers.tokens.contains(&token))
+        {
+            owned.stragglers.tokens.retain(|other| *other != token);
+            // The unlock gets its full time from here.
+            owned.leave_by =
+                owned.leave_by.map(|time| if owned.phase == Phase::Unlocking { time.max(now) } else { time });
+            self.touch(index);
+        }
+        self.settle_direct(token, outcome, now)
+    }
+
     /// Dead-letters a message that cannot be read.
     pub fn reject(&mut self, token: Token, why: &str, now: Time) {
         let Some(flight) = self.dispatcher.flight_index(token) else {
-            self.settle_direct(token, Outcome::Retry, now);
+            self.settle_without_flight(token, Outcome::Retry, now);
             return;
         };
         let flight = self.land(flight, None, now);
@@ -65,14 +78,22 @@ impl Core {
     /// Takes back a message that the application has not seen. It needs `inflated_len` bytes, if that is not zero.
     pub fn take_back(&mut self, token: Token, inflated_len: usize, now: Time) {
         let Some(flight) = self.dispatcher.flight_index(token) else {
-            self.settle_direct(token, Outcome::Retry, now);
+            self.settle_without_flight(token, Outcome::Retry, now);
             return;
         };
         let flight = self.land(flight, None, now);
         let slot = self.queues[flight.queue].window.slot(flight.number);
         slot.inflated_len = slot.inflated_len.max(u32::try_from(inflated_len).unwrap_or(u32::MAX));
         self.counters.delivered -= 1;
+        self.refund(flight, now);
         self.apply(flight, Outcome::Release, now);
+    }
+
+    /// A message that the application never saw does not count against the rates.
+    fn refund(&mut self, flight: Flight, now: Time) {
+        let bytes = self.queues[flight.queue].window.slot(flight.number).body_len;
+        self.dispatcher.gate.refund(now, bytes);
+        self.topics[flight.topic].turn.gate.refund(now, bytes);
     }
 
     /// Voids a flight's token. `succeeded` is what the handler showed of the downstream, if anything.
@@ -141,7 +162,7 @@ impl Core {
     fn retry(&mut self, index: usize, number: u64, delay: Option<Duration>, now: Time) {
         let stays = self.is_ordered() || self.local_offsets.is_some();
         let (owned, options) = (&mut self.queues[index], &self.config.options);
-        let stays = stays || owned.home.as_ref().is_some_and(|home| !home.is_master);
+        let stays = stays || owned.is_on_slave();
         let slot = owned.window.slot(number);
         let before =
             slot.stored.as_ref().map_or(0, |stored| stored.record().head.reconsume_times.max(0) as u32);
@@ -177,7 +198,7 @@ impl Core {
             && (commit.due.is_none() || window.wants_commit(self.config.options.queue_max_span));
         let pulls =
             owned.pulling.resume_at.is_some_and(|at| window.unfinished <= at.0 || window.base >= at.1);
-        if commits || pulls || (owned.leave_by.is_some() && window.is_drained()) {
+        if commits || pulls || (owned.leave_by.is_some() && window.unsettled() == 0) {
             self.touch(index);
         }
         self.offer(index);
@@ -192,8 +213,9 @@ impl Core {
             let Some(flight) = flight.filter(|flight| self.dispatcher.flights[*flight].queue == index) else {
                 return true;
             };
-            let number = self.land(flight, None, now).number;
-            self.queues[index].window.put_back(number);
+            let flight = self.land(flight, None, now);
+            self.refund(flight, now);
+            self.queues[index].window.put_back(flight.number);
             false
         });
         match deliveries.is_empty() {
@@ -205,9 +227,21 @@ impl Core {
     /// Voids the tokens of a queue whose window is about to be dropped. Its messages stay unfinished.
     pub(super) fn cancel_flights(&mut self, index: usize, now: Time) {
         self.recall_batch(index, now);
+        let is_ordered = self.is_ordered();
+        // Those that a seek has waited for in vain were most likely dropped.
+        let stragglers = &mut self.queues[index].stragglers;
+        if now >= stragglers.awaited_until {
+            stragglers.tokens.clear();
+        }
         for flight in self.queues[index].window.flights().collect::<Vec<_>>() {
-            let number = self.land(flight as usize, None, now).number;
-            self.queues[index].window.set_state(number, State::Abandoned);
+            let Flight { number, token, .. } = self.land(flight as usize, None, now);
+            let owned = &mut self.queues[index];
+            owned.window.set_state(number, State::Abandoned);
+            if is_ordered {
+                owned.stragglers.tokens.push(token);
+                (owned.stragglers.awaited_until, owned.deliver_until) =
+                    (now + self.config.options.drain_timeout_ms, Time::ZERO);
+            }
         }
     }
 
@@ -243,12 +277,19 @@ impl Core {
     pub(super) fn retry_due_messages(&mut self, index: usize, timer: &mut Timer) {
         let key = self.key(index);
         let owned = &mut self.queues[index];
+        let is_on_slave = owned.is_on_slave();
         while let Some(number) = owned.window.poll_due(timer) {
             let slot = owned.window.slot(number);
             let (State::Returning(level), Some(stored)) = (slot.state, &slot.stored) else {
                 owned.window.put_back(number);
                 continue;
             };
+            if is_on_slave && level != DEAD_LETTER_LEVEL {
+                slot.retries += 1;
+                self.counters.retried += 1;
+                owned.window.defer(number, State::Pausing, timer.now + self.config.options.retry_pause_ms);
+                continue;
+            }
             let Some(home) = owned.home.as_ref().filter(|home| home.is_master) else {
                 owned.window.defer(number, State::Returning(level), timer.now + DEAD_LETTER_AGAIN);
                 continue;

@@ -7,6 +7,7 @@ use super::events::{Event, EventKind, REPEAT_AFTER};
 use super::owned::Phase;
 use super::presence::Presence;
 use super::window::Block;
+use crate::config::Concurrency;
 use crate::time::Time;
 
 /// What can hold a queue back.
@@ -149,7 +150,7 @@ impl Core {
             "memory_used_bytes": self.budget.used(),
             "memory_peak_bytes": self.budget.peak(),
             "concurrency": Some(self.concurrency()).filter(|limit| *limit < u32::MAX),
-            "backing_off": dispatcher.adaptive.backing_off(),
+            "backing_off": self.config.options.concurrency == Concurrency::Auto && dispatcher.adaptive.backing_off(),
             "in_flight_batches": dispatcher.running,
             "in_flight_messages": dispatcher.flights.len(),
             "rate_limit_messages": dispatcher.gate.messages.rate(now),
@@ -227,7 +228,10 @@ impl Core {
     }
 
     /// What keeps the queue's next message from the application, if it has one.
-    fn delivery_limit(&mut self, index: usize, now: Time) -> Option<Limit> {
+    pub(super) fn delivery_limit(&mut self, index: usize, now: Time) -> Option<Limit> {
+        if now < self.queues[index].stragglers.hold_delivery_until() {
+            return Some(Limit::Ordering);
+        }
         let bounds = self.bounds(index, u64::MAX);
         let number = match self.queues[index].window.peek(bounds) {
             Ok(number) => number,
@@ -245,10 +249,11 @@ impl Core {
             .and_then(|()| self.check_topic_workers(topic))
             .and_then(|()| self.check_consumer(now))
             .and_then(|()| self.check_topic(self.topic_of_message(index, number), now));
-        verdict.err().map(|shut| shut.limit).or(self.topics[topic]
-            .room
-            .inflating
-            .as_ref()
-            .map(|_| Limit::Memory))
+        let lacks_room = self.topics[topic].room.inflating.is_some();
+        verdict
+            .err()
+            .map(|shut| shut.limit)
+            .or(lacks_room.then_some(Limit::Memory))
+            .or(self.lacks_worker.then_some(Limit::Concurrency))
     }
 }

@@ -59,6 +59,8 @@ pub(super) struct Topic {
     pub subscription: Subscription,
     pub filter_check: FilterCheck,
     pub route: Option<Arc<Route>>,
+    /// The name servers last said that it does not exist.
+    pub is_missing: bool,
     pub planned: Planned,
     pub wanted: BTreeSet<Queue>,
     /// The queues being taken, read or given up, with their indexes.
@@ -86,6 +88,7 @@ impl Topic {
             has_started: false,
             name,
             route: None,
+            is_missing: false,
             planned: Planned::default(),
             wanted: BTreeSet::new(),
             owned: BTreeMap::new(),

@@ -233,6 +233,13 @@ impl Window {
         self.set_state(number, State::Out(flight))
     }
 
+    /// Sets the message that `peek` named aside until `due`. Only without ordering.
+    pub fn step_over(&mut self, number: u64, due: Time) {
+        self.cursor += u64::from(number == self.cursor);
+        self.again.remove(&number);
+        self.defer(number, State::Pausing, due);
+    }
+
     /// Returns the message's stored size.
     pub fn finish(&mut self, number: u64) -> usize {
         let slot = self.set_state(number, State::Done);

@@ -70,6 +70,14 @@ impl RateLimiter {
         }
     }
 
+    /// Undoes a [`RateLimiter::take`].
+    pub fn give_back(&mut self, now: Time, amount: u64) {
+        if self.per_second.is_some() {
+            self.balance += amount as f64;
+            self.take(now, 0);
+        }
+    }
+
     /// The rate in force, which is lower during a warm-up.
     pub fn rate(&self, now: Time) -> Option<f64> {
         self.per_second.map(|rate| rate * self.ramp.level(now))

@@ -148,6 +148,13 @@ impl<M: Hosted> Driver<M> {
     }
 }
 
+impl<M> Driver<M> {
+    /// Leaves the I/O thread to end by itself, when its machine has finished.
+    pub fn detach(&mut self) {
+        self.thread = None;
+    }
+}
+
 impl<M> std::ops::Deref for Driver<M> {
     type Target = Arc<Shared<M>>;
 

@@ -210,3 +210,21 @@ fn nearby_and_consistent_hash_give_every_queue_one_owner() {
         });
     });
 }
+
+#[test]
+fn a_retry_comes_back_whatever_the_strategy() {
+    everywhere(|site| {
+        let queue = Queue::new(site.topic(2), "broker-a", 1);
+        site.send(&queue, 0..1);
+        for strategy in ["fixed fixed_queues=broker-a:1", "consistent_hash", "nearby zone=east", "custom"] {
+            let member = site.bare_member(&format!("allocation={strategy} group={}", site.unused_name()));
+            member.record_events(|event| {
+                let own = event.queues().iter().position(|queue| queue.id == 1);
+                let _ = event.choose(own.as_slice());
+            });
+            member.subscribe(&queue.topic, "*").unwrap();
+            member.end(&member.take(1), Outcome::Retry);
+            assert_eq!(member.one().attempt(), 2);
+        }
+    });
+}

@@ -128,3 +128,38 @@ fn dropping_a_consumer_takes_it_out_of_the_group_and_frees_its_callback() {
         wait_until("the member to go", || site.listed().is_empty() && watched.strong_count() == 0);
     });
 }
+
+#[test]
+fn a_paused_member_closes_without_waiting_for_messages_that_it_will_not_deliver() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        let member = site.subscriber(&queue.topic, "drain_timeout_ms=1h");
+        let held = member.take(2);
+        member.pause(Scope::All).unwrap();
+        member.end(&held[..1], Outcome::Release);
+        member.end(&held[1..], Outcome::Ack);
+        member.begin_close(std::time::Duration::MAX).unwrap();
+        member.wait_for_gauges(json!({"state": "closed"}));
+        assert_fails(member.close(PATIENCE), ErrorCode::DrainTimeout, "1 finished");
+    });
+}
+
+#[test]
+fn a_consumer_that_its_own_callback_drops_commits_that_callbacks_result() {
+    everywhere(|site| {
+        let queue = site.queue();
+        let consumer = ullage::Consumer::new(&site.config("commit_interval_ms=10min")).unwrap();
+        let owner = std::sync::Arc::new(std::sync::Mutex::new(None));
+        let own = owner.clone();
+        consumer.subscribe(&queue.topic, "*").unwrap();
+        let drop_and_acknowledge = move |_: &mut ullage::Batch| {
+            drop(own.lock().unwrap().take());
+            Outcome::Ack
+        };
+        consumer.start(drop_and_acknowledge).unwrap();
+        *owner.lock().unwrap() = Some(consumer);
+        site.send(&queue, 0..1);
+        site.wait_for_commit(&queue, 1);
+    });
+}

@@ -181,6 +181,8 @@ fn an_idle_paused_or_throttled_member_is_not_stalled() {
         for (member, count) in members.iter().zip([10, 1, 1, 0]) {
             member.wait_for_gauges(json!({"totals": {"acknowledged": count}}));
         }
+        // Time from before the option was set must not count either.
+        std::thread::sleep(ms(1100));
         let all = || members.iter().chain([&paused]);
         all().for_each(|member| member.set("leave_when_stalled_ms", "1000").unwrap());
         std::thread::sleep(ms(1500));
@@ -199,5 +201,36 @@ fn a_seek_past_the_end_is_reported_and_skips_no_later_message() {
         member.wait_for_error(ErrorCode::OffsetOutOfRange, "1000");
         site.send(&queue, 3..5);
         assert_eq!(member.consume(2), [3, 4]);
+    });
+}
+
+#[test]
+fn the_lag_of_a_queue_that_is_held_back_follows_the_broker() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..5);
+        let member = site.subscriber(&queue.topic, "queue_max_messages=2");
+        member.wait_for_queue(&queue, json!({"lag": 5, "pull_limit": "queue_max_messages"}));
+        site.send(&queue, 5..20);
+        member.wait_for_queue(&queue, json!({"lag": 20}));
+    });
+}
+
+#[test]
+fn a_paused_topics_retry_does_not_hold_up_those_of_other_topics() {
+    everywhere(|site| {
+        let queues = [site.queue(), site.queue()];
+        let member = site.subscriber(&queues[0].topic, "");
+        site.send(&queues[0], 0..1);
+        let first = member.take(1);
+        member.pause(Scope::Topic(&queues[0].topic)).unwrap();
+        member.end(&first, Outcome::Retry);
+        member.wait_for_gauges(json!({"totals": {"retried": 1}}));
+        member.subscribe(&queues[1].topic, "*").unwrap();
+        site.send(&queues[1], 1..2);
+        member.end(&member.take(1), Outcome::Retry);
+        assert_eq!(member.consume(1), [1]);
+        member.resume(Scope::Topic(&queues[0].topic)).unwrap();
+        assert_eq!(member.consume(1), [0]);
     });
 }

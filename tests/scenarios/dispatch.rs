@@ -121,3 +121,45 @@ fn auto_concurrency_backs_off_in_an_outage_and_fills_no_dead_letter_topic() {
         assert!(!site.has_dead_letters());
     });
 }
+
+#[test]
+fn a_lowered_batch_wait_applies_to_the_batch_that_is_waiting() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..2);
+        let member = site.subscriber(&queue.topic, "batch_size=5 batch_wait_ms=10min");
+        member.wait_for_queue(&queue, json!({"held_messages": 2}));
+        member.assert_nothing_comes();
+        member.set("batch_wait_ms", "0").unwrap();
+        assert_eq!(numbers(&member.batch()), [0, 1]);
+    });
+}
+
+#[test]
+fn auto_concurrency_grows_for_one_busy_topic_beside_an_idle_one() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..2000);
+        let member = site.subscriber(&site.topic(1), "concurrency=auto concurrency_min=1 concurrency_max=2");
+        member.subscribe(&queue.topic, "*").unwrap();
+        member.set("concurrency_max", "16").unwrap();
+        member.handle(|_| {
+            std::thread::sleep(ms(50));
+            Outcome::Ack
+        });
+        wait_until("more handlers", || member.gauge("/in_flight_batches") >= 3);
+    });
+}
+
+#[test]
+fn a_queue_says_so_when_hung_handlers_have_taken_every_thread() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        let member = site.subscriber(&queue.topic, "concurrency=1 consume_timeout_ms=100");
+        let latch = member.handle_after_latch();
+        member.wait_for_error(ErrorCode::ConsumeTimeout, "offset 0");
+        member.wait_for_queue(&queue, json!({"limit": "concurrency", "in_flight_messages": 0}));
+        latch.open();
+    });
+}

@@ -152,3 +152,14 @@ fn messages_that_a_filter_selected_come_again_as_retries() {
         assert_eq!(member.one().attempt(), 2);
     });
 }
+
+#[test]
+fn a_queue_that_a_bad_filter_holds_up_says_so() {
+    everywhere(|site| {
+        let (queue, member) = (site.queue(), site.member(""));
+        member.subscribe_sql(&queue.topic, "amount >>> AND").unwrap();
+        member.wait_for_error(ErrorCode::InvalidFilter, &queue.topic);
+        let gauges = member.wait_for_queue(&queue, json!({"state": "failing"}));
+        assert!(gauges["error"].as_str().is_some_and(|error| error.contains("filter")), "{gauges}");
+    });
+}

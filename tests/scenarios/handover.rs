@@ -171,13 +171,13 @@ fn members_follow_a_topic_that_gains_and_loses_queues() {
             [(); 2].map(|()| site.reader(&topic, "route_refresh_interval_ms=200 rebalance_damping_ms=0"));
         let [one, other] = &members;
         wait_for_shares(&[one, other], &[1, 1]);
-        site.admin.create_topic(&topic, Some(3)).unwrap();
+        site.resize(&topic, 3);
         wait_for_shares(&[one, other], &[3, 3]);
         let queues = site.queues(&topic, 3);
         let end = site.send_to_each(&queues, 0, 5);
         queues.iter().for_each(|queue| site.wait_for_commit(queue, 5));
 
-        site.admin.create_topic(&topic, Some(2)).unwrap();
+        site.resize(&topic, 2);
         let queues = site.queues(&topic, 2);
         wait_until("the smaller shares", || {
             sorted(wait_for_shares(&[one, other], &[2, 2]).concat()) == queues
@@ -197,7 +197,7 @@ fn the_first_change_is_acted_on_and_a_burst_after_it_makes_one_round() {
         let member = |name: &str| site.reader(&topic, &format!("{options}{name}"));
         let first = member("a");
         first.wait_for_queues(12);
-        let began = std::time::Instant::now();
+        let (began, before) = (std::time::Instant::now(), first.gauge("/totals/rebalances"));
         let mut others = vec![member("b")];
         first.wait_for_queues(6);
         for (name, count) in [("c", 3), ("d", 4), ("e", 5), ("f", 6)] {
@@ -205,7 +205,7 @@ fn the_first_change_is_acted_on_and_a_burst_after_it_makes_one_round() {
             wait_until("the member to be seen", || first.topic_gauges(&topic)["members"] == count);
         }
         first.wait_for_queues(2);
-        let (rounds, seconds) = (first.gauge("/totals/rebalances"), began.elapsed().as_secs());
+        let (rounds, seconds) = (first.gauge("/totals/rebalances") - before, began.elapsed().as_secs());
         assert!(rounds >= 2 && rounds <= 1 + seconds / 3, "{rounds} rounds in {seconds} s");
     });
 }

@@ -161,3 +161,36 @@ fn order_holds_across_retries_and_hand_overs() {
         }
     });
 }
+
+#[test]
+fn past_the_drain_deadline_an_ordered_queue_moves_only_when_its_handler_has_returned() {
+    everywhere(|site| {
+        let topic = site.topic(1);
+        let queues = site.queues(&topic, 1);
+        site.send_to_each(&queues, 0, 2);
+        let first = site.subscriber(&topic, "ordering=queue drain_timeout_ms=50");
+        let held = first.take(2);
+        let second = site.subscriber(&topic, "ordering=queue");
+        let moved = first.wait_for_error(ErrorCode::DrainTimeout, "1 unsettled").queues()[0].clone();
+        second.wait_for_queue(&moved, json!({"state": "locking"}));
+        second.assert_nothing_comes();
+        assert_eq!(first.settle(&tokens(&held), Outcome::Ack).unwrap(), 1);
+        let again = second.one();
+        assert_eq!((again.queue(), again.offset()), (&moved, 0));
+    });
+}
+
+#[test]
+fn after_a_seek_an_ordered_queue_waits_for_its_running_handler() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..5);
+        let member = site.subscriber(&queue.topic, "ordering=queue");
+        let held = member.take(1);
+        member.seek(Scope::Queue(&queue), Position::Offset(3)).unwrap();
+        member.wait_for_queue(&queue, json!({"held_messages": 2, "limit": "ordering"}));
+        member.assert_nothing_comes();
+        assert_eq!(member.settle(&tokens(&held), Outcome::Ack).unwrap(), 0);
+        assert_eq!(member.consume(2), [3, 4]);
+    });
+}

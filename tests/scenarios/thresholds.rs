@@ -117,3 +117,52 @@ fn pulls_keep_to_their_size_and_interval() {
         assert_eq!(member.consume(17), list(3..20));
     });
 }
+
+#[test]
+fn a_topics_bytes_cover_all_its_queues() {
+    everywhere(|site| {
+        let topic = site.topic(1);
+        let queues = site.queues(&topic, 1);
+        site.send_sized(&queues[0], 0..50, 10_000);
+        site.send_sized(&queues[1], 50..100, 10_000);
+        let member = site.subscriber(&topic, "topic_max_bytes=100000");
+        queues
+            .iter()
+            .for_each(|queue| drop(member.wait_for_queue(queue, json!({"pull_limit": "topic_max_bytes"}))));
+        let held = || member.topic_gauges(&topic)["held_bytes"].as_u64().unwrap();
+        assert!((50_000..111_000).contains(&held()), "{}", held());
+        member.set("topic_max_bytes", "0").unwrap();
+        wait_until("all to be held", || held() > 1_000_000);
+    });
+}
+
+#[test]
+fn a_raised_topic_limit_never_blames_the_memory_budget() {
+    everywhere(|site| {
+        let topic = site.topic(2);
+        site.send_to_each(&site.queues(&topic, 2), 0, 50);
+        let member = site.subscriber(&topic, "topic_max_messages=20");
+        member.wait_for_queues(4);
+        for limit in [20, 60] {
+            member.set("topic_max_messages", &limit.to_string()).unwrap();
+            wait_until("the limit to be reached", || member.topic_gauges(&topic)["held_messages"] == limit);
+        }
+        member.finish();
+        let events = member.events(EventKind::Throttled);
+        assert!(events.iter().all(|event| event.text().ends_with("topic_max_messages")), "{events:?}");
+    });
+}
+
+#[test]
+fn a_stuck_queue_gives_up_the_room_that_it_took_while_it_was_alone() {
+    everywhere(|site| {
+        let topic = site.topic(1);
+        let queues = site.queues(&topic, 1);
+        site.send(&queues[0], 0..50);
+        let member = site.subscriber(&topic, "ordering=queue topic_max_messages=20");
+        let _never_settled = member.take(1);
+        member.wait_for_queue(&queues[0], json!({"held_messages": 20}));
+        site.send(&queues[1], 50..80);
+        assert_eq!(member.consume(30), list(50..80));
+    });
+}

@@ -40,6 +40,7 @@ pub struct Ledger {
     pub sent: Vec<Sent>,
     last_of_lane: BTreeMap<(Queue, u8), usize>,
     pub excuses: Vec<Excuse>,
+    pub timed_out: Vec<Queue>,
     pub fault: Option<String>,
 }
 
@@ -90,6 +91,12 @@ impl Ledger {
         }
         sent.is_acknowledged |= outcome == Outcome::Ack;
         sent.is_ended |= matches!(outcome, Outcome::Ack | Outcome::DeadLetter);
+    }
+
+    /// The members whose handlers have a message of the queue.
+    pub fn handling(&self, queue: &Queue) -> impl Iterator<Item = usize> {
+        let running = self.sent.iter().filter(move |sent| !sent.running.is_empty() && sent.queue == *queue);
+        running.flat_map(|sent| sent.running.iter().copied())
     }
 
     pub fn check_commit(&mut self, queue: &Queue, offset: i64) {

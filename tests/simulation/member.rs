@@ -86,6 +86,9 @@ impl World {
         let Member { core: Some(core), deadline, is_woken, .. } = &mut self.members[member] else { return };
         is_woken.store(false, SeqCst);
         *deadline = core.advance(self.now);
+        // The I/O thread asks this too, and then sleeps whatever it finds.
+        core.may_deliver(self.now);
+        core.wants_advance = false;
         let (outputs, is_finished) =
             (std::iter::from_fn(|| core.poll_output()).collect::<Vec<_>>(), core.is_finished());
         outputs.into_iter().for_each(|output| self.carry_out(member, output));
@@ -140,6 +143,9 @@ impl World {
                     queue,
                     lasts,
                 });
+            }
+            if code == Some(ErrorCode::ConsumeTimeout) {
+                self.ledger.timed_out.extend(event.queues().iter().cloned());
             }
             // A pause or a tight limit may keep a drain from ending.
             let is_expected = code == Some(ErrorCode::GroupMisconfigured)
@@ -240,6 +246,15 @@ impl World {
             self.ledger.fail(format!(
                 "member {member} delivered from {queue} without its lock, which {holder:?} holds"
             ));
+        }
+        // A handler that timed out counts as dead, and so does one of a member that has ended.
+        let is_present = |other: usize| other != member && self.members[other].core.is_some();
+        let is_excused = self.ledger.timed_out.contains(queue)
+            || self.restarts.iter().any(|(node, _)| *node == queue.broker);
+        let overlapped = self.ledger.handling(queue).find(|other| is_present(*other) && !is_excused);
+        if let Some(other) = overlapped {
+            self.ledger
+                .fail(format!("member {member} delivered from {queue} beside a handler of member {other}"));
         }
     }
 

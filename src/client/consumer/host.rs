@@ -80,6 +80,7 @@ impl Host {
                 self.is_waking = self.add_worker(now);
             }
         }
+        self.core.lacks_worker = has_messages && !self.is_waking && self.pool.is_some();
         let has_events = !self.core.events.is_empty();
         if has_events {
             self.wake_all(Awaited::Events);

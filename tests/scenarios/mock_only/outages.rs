@@ -179,3 +179,72 @@ fn a_member_that_was_replaced_while_cut_off_is_told_and_commits_nothing_old() {
         assert_eq!(member.consume(3), [7, 8, 9]);
     });
 }
+
+#[test]
+fn a_deleted_topic_is_reported_and_read_anew_when_it_is_made_again() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..5);
+        let member = site.reader(&queue.topic, "route_refresh_interval_ms=100");
+        site.wait_for_commit(&queue, 5);
+        site.mock().delete_topic(&queue.topic).unwrap();
+        member.wait_for_error(ErrorCode::TopicNotFound, &queue.topic);
+        site.mock().create_topic(&queue.topic, 1).unwrap();
+        site.send(&queue, 5..15);
+        wait_until("the last message", || member.numbers().contains(&14));
+        member.expect(0..15);
+    });
+}
+
+#[test]
+fn pulls_that_a_broker_does_not_answer_leave_the_topics_room_to_the_other() {
+    on_mocks(|site| {
+        let topic = site.topic(1);
+        let queues = site.queues(&topic, 1);
+        site.send(&queues[0], 0..100);
+        let member = site.subscriber(&topic, "topic_max_messages=4 request_timeout_ms=10min");
+        member.wait_for_queue(&queues[0], json!({"held_messages": 4}));
+        let held = member.take(4);
+        site.mock().freeze_node("broker-a").unwrap();
+        member.end(&held, Outcome::Ack);
+        site.send(&queues[1], 100..110);
+        assert_eq!(member.consume(10), list(100..110));
+    });
+}
+
+#[test]
+fn a_seek_back_outlasts_a_broker_that_forgets_it() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        let member = site.subscriber(&queue.topic, "");
+        member.consume(10);
+        site.wait_for_commit(&queue, 10);
+        member.seek(Scope::Queue(&queue), Position::Offset(2)).unwrap();
+        site.wait_for_commit(&queue, 2);
+        site.commit_as_member(&queue, 10);
+        site.mock().cut_connections("broker-a").unwrap();
+        member.wait_for_event(EventKind::Log, "is suspended");
+        assert_eq!(member.consume(8), list(2..10));
+    });
+}
+
+#[test]
+fn a_slave_that_lacks_old_messages_does_not_make_the_group_skip_them() {
+    on_mocks_with(
+        |builder| builder.slaves(1),
+        |site| {
+            let queue = site.queue();
+            site.send(&queue, 0..10);
+            let running = site.subscriber(&queue.topic, "queue_max_messages=1 route_refresh_interval_ms=100");
+            running.wait_for_queue(&queue, json!({"held_messages": 1}));
+            site.mock().stop_node("broker-a").unwrap();
+            site.mock().expire(&queue, 5).unwrap();
+            assert_eq!(running.consume(1), [0]);
+            for member in [running, site.subscriber(&queue.topic, &format!("group={}", site.unused_name()))] {
+                member.wait_for_error(ErrorCode::BrokerUnreachable, "nothing before offset 5");
+                member.assert_nothing_comes();
+            }
+        },
+    );
+}

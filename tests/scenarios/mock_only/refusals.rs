@@ -149,3 +149,33 @@ fn without_its_lock_a_concurrent_member_goes_on_unfenced_and_an_ordered_one_wait
         ordered.expect(0..3);
     });
 }
+
+#[test]
+fn only_a_refusal_that_names_the_fence_changes_the_name_of_the_lock() {
+    on_mocks(|site| {
+        for (remark, keeps_name) in
+            [("check signature failed", true), ("no access to Group:g_ullage_fence", false)]
+        {
+            let queue = site.queue();
+            site.mock().fail_next("broker-a", LOCK, 1, NO_PERMISSION, remark).unwrap();
+            let member = site.subscriber(&queue.topic, "allocation=fixed fixed_queues=broker-a:0");
+            member.wait_for_queues(1);
+            let locks =
+                site.mock().lock_holders("broker-a", &format!("{}_ullage_fence", site.group)).unwrap();
+            assert_eq!(locks.iter().any(|lock| lock.0 == queue), keeps_name, "{remark}");
+            member.finish();
+        }
+    });
+}
+
+#[test]
+fn a_broker_is_given_few_pulls_at_once_while_it_starts_many_queues() {
+    on_mocks(|site| {
+        let topic = site.topic(200);
+        site.mock().script("broker-a", PULL, u32::MAX, Fault::NoReply).unwrap();
+        let member = site.subscriber(&topic, "request_timeout_ms=10min");
+        wait_until("the first pulls", || site.mock().request_count("broker-a", PULL).unwrap() >= 12);
+        member.assert_nothing_comes();
+        assert!(site.mock().request_count("broker-a", PULL).unwrap() <= 48);
+    });
+}

@@ -78,6 +78,22 @@ impl Site {
         topic
     }
 
+    /// A 5.x name server can miss a resize that races with other topics' changes, and its broker ignores a
+    /// repeat. So each round also flips a field that nothing reads.
+    pub fn resize(&self, topic: &str, queues: u32) {
+        let (count, mut filter_types) = (queues.to_string(), ["SINGLE_TAG", "MULTI_TAG"].into_iter().cycle());
+        wait_until("the new route", || {
+            let fields = json!({
+                "topic": topic, "defaultTopic": "TBW102", "readQueueNums": count, "writeQueueNums": count,
+                "perm": "6", "order": "false", "topicFilterType": filter_types.next(),
+            });
+            for broker in ["broker-a", "broker-b"] {
+                assert_eq!(self.ask(broker, 17, &fields).0["code"], 0);
+            }
+            self.admin.route(topic).unwrap().iter().all(|broker| broker.read_queues == queues)
+        });
+    }
+
     /// The queue on `broker-a` of a new topic that has one on each broker.
     pub fn queue(&self) -> Queue {
         Queue::new(self.topic(1), "broker-a", 0)
