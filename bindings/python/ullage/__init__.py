@@ -1,0 +1,52 @@
+"""A client for Apache RocketMQ: `Consumer`, `Producer` and `Admin`. See docs/python.md."""
+
+from ._admin import Admin
+from ._constants import ErrorCode, EventKind, Outcome, SendStatus
+from ._consumer import Consumer
+from ._errors import (
+    AccessError,
+    BufferFullError,
+    ClosedError,
+    InvalidError,
+    NotFoundError,
+    StateError,
+    TimedOutError,
+    UllageError,
+    UnavailableError,
+)
+from ._events import Event
+from ._message import Message
+from ._native import lib as _lib
+from ._outgoing import OutgoingMessage, SendResult
+from ._producer import Producer
+from ._queue import Queue
+
+__version__: str = _lib.version().decode()
+
+__all__ = [
+    "AccessError",
+    "Admin",
+    "BufferFullError",
+    "ClosedError",
+    "Consumer",
+    "ErrorCode",
+    "Event",
+    "EventKind",
+    "InvalidError",
+    "Message",
+    "NotFoundError",
+    "Outcome",
+    "OutgoingMessage",
+    "Producer",
+    "Queue",
+    "SendResult",
+    "SendStatus",
+    "StateError",
+    "TimedOutError",
+    "UllageError",
+    "UnavailableError",
+]
+
+# Tracebacks and pickles then carry the public names.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

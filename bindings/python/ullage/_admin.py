@@ -1,0 +1,82 @@
+"""The admin."""
+
+from __future__ import annotations
+
+import json
+from ctypes import byref, c_uint64
+from datetime import datetime
+from functools import partial
+from typing import Any, Literal
+
+from ._client import CLOSE_SECONDS, Client
+from ._native import call, create, fetch_text, lib
+from ._queue import position_arguments
+from ._values import Duration, FilePath, configure, integer, milliseconds, option, text
+from ._waiting import interruptible
+
+_ALL = 2**64 - 1
+
+
+class Admin(Client):
+    """Manages topics and groups, as docs/admin.md describes. It takes options as `Producer` does."""
+
+    __slots__ = ("_handle",)
+
+    def __init__(self, *, config_file: FilePath | None = None, **options: object) -> None:
+        self._handle = create(lib.admin_new, lib.admin_free, configure(config_file, options))
+        super().__init__(partial(call, lib.admin_close, self._handle, 0))
+
+    def _call(self, function: Any, *arguments: object) -> None:
+        interruptible(call, function, self._handle, *arguments)
+
+    def _fetch(self, function: Any, *arguments: object) -> Any:
+        return json.loads(interruptible(fetch_text, function, self._handle, *arguments))
+
+    def create_topic(self, topic: str, queues: int = 4) -> None:
+        """Creates or resizes a topic, with `queues` queues on every master."""
+        self._call(lib.admin_create_topic, text(topic, "topic"), integer(queues, "queues", low=1))
+
+    def delete_topic(self, topic: str) -> None:
+        """Deletes a topic from every master and name server. It need not exist."""
+        self._call(lib.admin_delete_topic, text(topic, "topic"))
+
+    def route(self, topic: str) -> list[dict[str, Any]]:
+        """The topic's brokers: name, cluster, zone, master, slaves, read_queues, write_queues."""
+        return list(self._fetch(lib.admin_route, text(topic, "topic")))
+
+    def resize_topic(self, topic: str, queues: int, *, force: bool = False) -> dict[str, Any]:
+        """Changes the number of queues. To shrink, call it again until the result is `finished`."""
+        arguments = text(topic, "topic"), integer(queues, "queues"), force is True
+        return dict(self._fetch(lib.admin_resize_topic, *arguments))
+
+    def group_status(self, group: str) -> dict[str, Any]:
+        """Any group's lag, queues, members and brokers."""
+        return dict(self._fetch(lib.admin_group_status, text(group, "group")))
+
+    def reset_offsets(
+        self, group: str, topic: str, to: Literal["first", "last"] | datetime
+    ) -> list[dict[str, Any]]:
+        """Moves a group, running or offline, in every queue of a topic."""
+        arguments = text(group, "group"), text(topic, "topic"), *position_arguments(to)
+        return list(self._fetch(lib.admin_reset_offsets, *arguments))
+
+    def dead_letters(self, group: str, limit: int = 100) -> list[dict[str, Any]]:
+        """The group's first dead letters that have not been replayed."""
+        arguments = text(group, "group"), integer(limit, "limit")
+        return list(self._fetch(lib.admin_dead_letters, *arguments))
+
+    def replay_dead_letters(self, group: str, limit: int | None = None) -> int:
+        """Gives the first `limit` dead letters, or all, back to their group. Returns how many."""
+        most = _ALL if limit is None else integer(limit, "limit", high=_ALL)
+        replayed = c_uint64()
+        self._call(lib.admin_replay_dead_letters, text(group, "group"), most, byref(replayed))
+        return replayed.value
+
+    def set(self, name: str, value: object) -> None:
+        """Sets a live option. A value that is refused leaves the old one."""
+        call(lib.admin_set, self._handle, *option(name, value))
+
+    def close(self, timeout: Duration = CLOSE_SECONDS) -> None:
+        """Refuses new calls, waits for those under way, and disconnects."""
+        if not self._is_inherited():
+            self._call(lib.admin_close, milliseconds(timeout, "timeout"))

@@ -1,0 +1,66 @@
+"""What consumers, producers and admins have in common."""
+
+from __future__ import annotations
+
+import logging
+import os
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NoReturn
+
+from ._errors import UllageError
+from ._values import Duration
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+CLOSE_SECONDS = 10.0
+log = logging.getLogger("ullage")
+
+
+class Client(ABC):
+    """Closes at the end of a `with` block, and else when it is collected or Python exits."""
+
+    __slots__ = ("__weakref__", "_process")
+
+    def __init__(self, abandon: Callable[[], None]) -> None:
+        """`abandon` closes the client, and must not refer to it."""
+        self._process = os.getpid()
+        weakref.finalize(self, _abandon, abandon, self._process)
+
+    @abstractmethod
+    def close(self, timeout: Duration = CLOSE_SECONDS) -> None: ...
+
+    def _is_inherited(self) -> bool:
+        return self._process != os.getpid()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with closing_after(kind):
+            self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} cannot be pickled or copied; make a new one")
+
+
+@contextmanager
+def closing_after(exception: type[BaseException] | None) -> Iterator[None]:
+    """A failed close must not hide the exception that led to it."""
+    try:
+        yield
+    except UllageError as error:
+        if exception is None:
+            raise
+        log.warning("while closing: %s", error)
+
+
+def _abandon(close: Callable[[], None], process: int) -> None:
+    if process == os.getpid():
+        try:
+            close()
+        except UllageError as error:
+            log.warning("a client was left open: %s", error)

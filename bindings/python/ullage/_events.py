@@ -1,0 +1,87 @@
+"""A consumer's events, and the thread that passes them to `logging` and to the application."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from ctypes import c_size_t
+from typing import NamedTuple, Optional
+
+from ._client import log
+from ._constants import EventKind, named
+from ._errors import StateError, UllageError, invalid
+from ._member import Member
+from ._native import Owned, call, create, decode, lib, read_error
+from ._queue import Queue, read_queues
+
+_POLL_MS = 3_600_000
+_LEVELS: dict[int, int] = {
+    EventKind.LOST: logging.WARNING,
+    EventKind.ERROR: logging.WARNING,
+    EventKind.THROTTLED: logging.DEBUG,
+    EventKind.ALLOCATE: logging.DEBUG,
+}
+
+
+class Event(NamedTuple):
+    """Something that happened to a consumer."""
+
+    kind: int
+    """An `EventKind`."""
+    text: str
+    queues: list[Queue]
+    error: UllageError | None
+    """The failure, for `EventKind.ERROR`. The consumer goes on."""
+
+
+Listener = Optional[Callable[[Event], object]]
+Allocator = Optional[Callable[[list[Queue], list[str], int], Iterable[Queue]]]
+
+
+def serve_events(member: Member, on_event: Listener, allocate: Allocator) -> None:
+    member.threads.add(threading.current_thread())
+    try:
+        with suppress(StateError):
+            while True:
+                if event := create(
+                    lib.consumer_poll_event, lib.event_free, member.handle, _POLL_MS
+                ):
+                    _serve(member, event, on_event, allocate)
+    finally:
+        member.has_ended.set()
+        member.threads.discard(threading.current_thread())
+
+
+def _serve(member: Member, native: Owned, on_event: Listener, allocate: Allocator) -> None:
+    error = lib.event_error(native)
+    event = Event(
+        named(EventKind, lib.event_kind(native)),
+        decode(lib.event_text(native)),
+        read_queues(lib.event_queues(native)),
+        read_error(error) if error else None,
+    )
+    if event.kind == EventKind.LOST:
+        member.recall()
+    try:
+        log.log(_LEVELS.get(event.kind, logging.INFO), "%s", event.text)
+        if event.kind == EventKind.ALLOCATE:
+            _choose(native, event.queues, allocate)
+        elif on_event:
+            on_event(event)
+    except BaseException:
+        log.exception("a callback failed at the event: %s", event.text)
+        if event.kind == EventKind.ALLOCATE:
+            return  # With no share there is no answer, and the library asks again.
+    if lib.event_needs_answer(native):
+        call(lib.consumer_answer, member.handle, native)
+
+
+def _choose(native: Owned, queues: list[Queue], allocate: Allocator) -> None:
+    if allocate is None:
+        raise invalid("allocation=custom needs a function: pass `allocate` to the consumer")
+    places = {queue: place for place, queue in enumerate(queues)}
+    members = [decode(lib.event_member(native, n)) for n in range(lib.event_member_count(native))]
+    share = [places[queue] for queue in allocate(queues, members, lib.event_own_position(native))]
+    call(lib.event_choose, native, (c_size_t * len(share))(*share), len(share))

@@ -1,0 +1,105 @@
+"""The futures of asynchronous sends, and the thread that completes them."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+
+from ._client import log
+from ._constants import ErrorCode
+from ._errors import BufferFullError, StateError, UllageError, failure
+from ._native import Owned, call, create, lib
+from ._outgoing import SendResult, read_results
+from ._waiting import Deadline, start_thread
+
+_POLL_MS = 3_600_000
+_RESULTS_MAX = 1024
+# Each send has this many tags to itself, one for each message of a batch.
+_TAGS_PER_SEND = 1 << 24
+_WIND_DOWN_SECONDS = 1.0
+
+
+class Futures:
+    def __init__(self, handle: Owned) -> None:
+        self._handle = handle
+        self._pending: dict[int, Future[SendResult]] = {}
+        self._first_tags = itertools.count(0, _TAGS_PER_SEND)
+        self._progress = threading.Condition()
+        self._thread = start_thread("ullage-results", self._collect)
+
+    def _is_own_thread(self) -> bool:
+        return threading.get_ident() == self._thread.ident
+
+    def send(self, messages: object, count: int, wait_ms: int) -> list[Future[SendResult]]:
+        first = next(self._first_tags) % (1 << 63)
+        futures: list[Future[SendResult]] = []
+        try:
+            for tag in range(first, first + count):
+                future = self._pending[tag] = Future()
+                future.set_running_or_notify_cancel()  # A send cannot be taken back.
+                futures.append(future)
+            self.enqueue(lib.producer_send_async, wait_ms, messages, count, first)
+        except BaseException:
+            for tag in range(first, first + count):
+                self._pending.pop(tag, None)
+            raise
+        return futures
+
+    def enqueue(self, function: object, wait_ms: int, *arguments: object) -> None:
+        """Calls a function that waits for room in the send buffer."""
+        try:
+            return call(function, self._handle, *arguments, 0)
+        except BufferFullError:
+            # Results take room until they are collected, so their own thread would wait in vain.
+            if not wait_ms or self._is_own_thread():
+                raise
+        deadline = Deadline(wait_ms)
+        while True:
+            try:
+                return call(function, self._handle, *arguments, deadline.slice_ms())
+            except BufferFullError:
+                if not deadline.seconds_left():
+                    raise
+
+    def _collect(self) -> None:
+        with suppress(StateError):
+            while True:
+                arguments = self._handle, _RESULTS_MAX, _POLL_MS
+                if results := create(lib.producer_poll, lib.results_free, *arguments):
+                    for tag, result in read_results(results):
+                        self._complete(tag, result)
+                    with self._progress:
+                        self._progress.notify_all()
+
+    def _complete(self, tag: int, result: SendResult | UllageError) -> None:
+        future = self._pending.get(tag)
+        if future is None:  # Ctrl-C came just as the send was accepted.
+            return
+        try:
+            if isinstance(result, UllageError):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
+        except BaseException:
+            log.exception("a future's callback failed")
+        self._pending.pop(tag, None)
+
+    def tags(self) -> list[int]:
+        return [] if self._is_own_thread() else list(self._pending)
+
+    def wait_for(self, tags: list[int], deadline: Deadline) -> None:
+        """Waits until these futures are done, and their callbacks have returned."""
+        with self._progress:
+            for tag in tags:
+                while tag in self._pending:
+                    if not deadline.seconds_left():
+                        raise failure(ErrorCode.TIMED_OUT, "a future's callback is still running")
+                    # A send that is refused goes without notice.
+                    self._progress.wait(min(deadline.seconds_left(), 0.1))
+
+    def join(self, deadline: Deadline) -> None:
+        """Waits for the last results, once the producer is closed."""
+        if not self._is_own_thread():
+            self._thread.join(deadline.seconds_left() + _WIND_DOWN_SECONDS)

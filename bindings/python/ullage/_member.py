@@ -1,0 +1,165 @@
+"""The state behind a `Consumer`. Threads and messages hold this, so the consumer can be collected."""
+
+from __future__ import annotations
+
+import threading
+import time
+from array import array
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from ctypes import byref, c_size_t
+
+from ._constants import ErrorCode, Outcome
+from ._errors import ClosedError, failure, invalid
+from ._message import Message, Table
+from ._native import Owned, call, create, fetch_text, lib
+from ._values import Duration, milliseconds, option, text
+from ._waiting import Deadline
+
+# A poll ends early while an event waits for its answer. This keeps it from spinning meanwhile.
+EARLY_RETURN_PAUSE_SECONDS = 0.002
+WIND_DOWN_MS = 200
+
+
+class Member:
+    def __init__(self, config: Owned) -> None:
+        self.handle = create(lib.consumer_new, lib.consumer_free, config)
+        self.threads: set[threading.Thread] = set()
+        """Those that run the application's callbacks."""
+        self.has_ended = threading.Event()
+        self.is_closed = False
+        self.has_workers = False
+        self._tables_in_loops: set[Table] = set()
+        self._own_batch_size = self._batch_size = self._read_batch_size()
+        self._is_ordered = self.get("ordering").strip().lower() not in ("none", "key")
+
+    def _read_batch_size(self) -> str:
+        return fetch_text(lib.consumer_get, self.handle, b"batch_size")
+
+    def _use_batch_size(self, size: str) -> None:
+        """A loop chooses its own size. Everything else sees the option as the user set it."""
+        if size != self._batch_size:
+            # No option changes during a close, whose drain must still be served.
+            with suppress(ClosedError):
+                call(lib.consumer_set, self.handle, b"batch_size", size.encode())
+            self._batch_size = size
+
+    def get(self, name: str) -> str:
+        self._use_batch_size(self._own_batch_size)
+        return fetch_text(lib.consumer_get, self.handle, text(name, "an option's name"))
+
+    def set(self, name: str, value: object) -> None:
+        before = self._read_batch_size()
+        call(lib.consumer_set, self.handle, *option(name, value))
+        after = self._read_batch_size()
+        if after != before or name == "batch_size":
+            self._own_batch_size = self._batch_size = after
+
+    def check_no_workers(self) -> None:
+        if self.has_workers:
+            raise failure(ErrorCode.INVALID_STATE, "a handler receives this consumer's messages")
+
+    def take(self, table: Table, timeout_ms: int, size: int | None = None) -> list[Message]:
+        """Fills the table with the next batch, unless the time is up first."""
+        deadline = Deadline(timeout_ms)
+        batch = Owned(lib.batch_free)
+        try:
+            while True:
+                self._use_batch_size(self._own_batch_size if size is None else str(size))
+                wait_ms, began = deadline.slice_ms(), time.monotonic()
+                call(lib.consumer_poll, self.handle, wait_ms, byref(batch._as_parameter_))
+                if batch:
+                    return table.fill(batch)
+                if not deadline.seconds_left():
+                    return []
+                if time.monotonic() - began < wait_ms / 2000:
+                    time.sleep(EARLY_RETURN_PAUSE_SECONDS)
+        except BaseException:
+            # Ctrl-C is most often felt just as the poll returns.
+            if batch:
+                lib.consumer_settle_batch(self.handle, batch, Outcome.RELEASE, 0, None, None)
+            raise
+        finally:
+            batch.free()
+
+    def settle(self, messages: Iterable[Message], outcome: Outcome, delay: Duration = 0) -> int:
+        tokens = array("Q")
+        stops_loop = self._is_ordered and outcome in (Outcome.RETRY, Outcome.RELEASE)
+        for message in messages:
+            table = message._table
+            # Its token could name one of this consumer's messages.
+            if table.member is not self:
+                raise invalid("the message came from another consumer")
+            tokens.append(table.tokens[message._index])
+            if stops_loop:
+                table.expires = 0
+        settled, delay_ms = c_size_t(), milliseconds(delay or 0, "delay")
+        arguments = *tokens.buffer_info(), Outcome(outcome), delay_ms, byref(settled)
+        call(lib.consumer_settle, self.handle, *arguments)
+        if self.is_closed and not settled.value:
+            raise failure(ErrorCode.CLOSED, "the consumer is closed")
+        return settled.value
+
+    def open_table(self, task: object = None) -> Table:
+        """A table for a loop, which must give it to `finish`."""
+        table = Table(self)
+        table.reader = threading.get_ident(), task
+        self._tables_in_loops.add(table)
+        return table
+
+    def finish(self, table: Table, rest: Outcome = Outcome.RELEASE) -> None:
+        """Acknowledges what the loop has finished. A token counts once, so this can be repeated."""
+        table.expires = 0
+        tokens, finished = table.tokens, table.finished
+        for part, outcome in (tokens[:finished], Outcome.ACK), (tokens[finished:], rest):
+            if part:
+                # It fails only in a forked child, whose loop must settle nothing.
+                lib.consumer_settle(self.handle, part.tobytes(), len(part), outcome, 0, None, None)
+        self._tables_in_loops.discard(table)
+
+    def recall(self) -> None:
+        """Makes loops give back what they have read ahead, after the message that they are at."""
+        for table in self._tables_in_loops.copy():
+            if table.tokens:
+                table.expires = 0
+
+    def finish_loops(self, is_stuck: Callable[[int, object], bool]) -> None:
+        """Ends the loops that cannot go on while the caller waits for the drain."""
+        for table in self._tables_in_loops.copy():
+            if is_stuck(*table.reader):
+                self.finish(table)
+
+    def finish_loops_of_thread(self) -> None:
+        me = threading.get_ident()
+        self.finish_loops(lambda thread, _: thread == me)
+
+    def is_own_thread(self) -> bool:
+        me = threading.get_ident()
+        return any(thread.ident == me for thread in self.threads.copy())
+
+    def begin_close(self, timeout_ms: int) -> None:
+        call(lib.consumer_begin_close, self.handle, timeout_ms)
+        self.recall()
+
+    def close(self, timeout_ms: int) -> None:
+        if self.is_closed:
+            return
+        if self.is_own_thread():
+            return self.begin_close(timeout_ms)
+        self.begin_close(timeout_ms)
+        self.finish_loops_of_thread()
+        self.has_ended.wait((timeout_ms + WIND_DOWN_MS) / 1000)
+        self.conclude()
+
+    def conclude(self) -> None:
+        """Reports how the close went, once."""
+        if self.is_closed:
+            return
+        self.is_closed = True
+        try:
+            call(lib.consumer_close, self.handle, 0)
+        finally:
+            deadline = Deadline(WIND_DOWN_MS)
+            for thread in self.threads.copy():
+                if thread.is_alive():
+                    thread.join(deadline.seconds_left())

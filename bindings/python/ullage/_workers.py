@@ -1,0 +1,106 @@
+"""The threads that call a handler."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from ._client import log
+from ._constants import Outcome
+from ._errors import ClosedError, StateError
+from ._member import Member
+from ._message import Message, Table
+from ._values import check_callback
+from ._waiting import start_thread
+
+_RETIRE_AFTER_MS = 60_000
+
+
+class Workers:
+    """Keeps one thread waiting for the next batch. The library's `concurrency` bounds the rest."""
+
+    def __init__(self, member: Member, handler: Callable[[Any], object], batches: bool) -> None:
+        check_callback(handler, "the handler")
+        self._member = member
+        self._handler = handler
+        self._handle = self._handle_together if batches else self._handle_each
+        self._lock = threading.Lock()
+        self._waiting = 0
+
+    def start(self) -> None:
+        member = self._member
+        member.check_no_workers()
+        # The default limits polls only once it has been set.
+        member.set("concurrency", member.get("concurrency"))
+        self._add_thread()
+        member.has_workers = True
+
+    def _add_thread(self) -> None:
+        with self._lock:
+            if not self._waiting:
+                start_thread("ullage-worker", self._work)
+                self._waiting += 1
+
+    def _work(self) -> None:
+        self._member.threads.add(threading.current_thread())
+        try:
+            # A handler that forks leaves a copy of this thread, which has nothing more to do.
+            with suppress(StateError):
+                while self._take_turn():
+                    pass
+        finally:
+            self._member.threads.discard(threading.current_thread())
+
+    def _take_turn(self) -> bool:
+        table = self._member.open_table()
+        try:
+            messages = self._member.take(table, _RETIRE_AFTER_MS)
+            with self._lock:
+                if not messages and self._waiting == 1:
+                    return True
+                self._waiting -= 1
+            if not messages:
+                return False
+            try:
+                self._add_thread()
+            except RuntimeError as error:
+                log.debug("going on with the worker threads that there are: %s", error)
+            with suppress(ClosedError):
+                self._handle(table, messages)
+            with self._lock:
+                self._waiting += 1
+            return True
+        finally:
+            self._member.finish(table)
+
+    def _handle_each(self, table: Table, messages: list[Message]) -> None:
+        for message in messages:
+            outcome = self._judge(message, message)
+            if outcome is not Outcome.ACK:
+                self._member.settle([message], outcome)
+            table.finished += 1
+            if not table.expires:
+                break
+
+    def _handle_together(self, table: Table, messages: list[Message]) -> None:
+        self._member.finish(table, self._judge(messages, messages[0]))
+
+    def _judge(self, argument: object, first: Message) -> Outcome:
+        try:
+            returned = self._handler(argument)
+        except BaseException:
+            log.exception("the handler failed at %r, so that is retried", first)
+            return Outcome.RETRY
+        if returned is None:
+            return Outcome.ACK
+        if isinstance(returned, Outcome):
+            return returned
+        # False, or a coroutine that never ran, must not pass for success.
+        log.error(
+            "the handler returned a %s and not None or an Outcome, so %r is retried",
+            type(returned).__name__,
+            first,
+        )
+        return Outcome.RETRY
