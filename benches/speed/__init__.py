@@ -1,0 +1,1 @@
+"""The parts of benches/performance.py, and the programs that it measures."""

@@ -1,0 +1,191 @@
+// ullage from C. It carries out one task of those that README.md describes.
+#include <inttypes.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <ullage.h>
+
+#define MEMBERS_MAX 64
+
+static ullage_config_t *config;
+static ullage_error_t *error;
+static char *topics;
+static uint64_t messages, members = 1, queues, size, rate;
+
+static sem_t finished;
+static atomic_uint_fast64_t seen, checksum, bytes;
+static atomic_flag began = ATOMIC_FLAG_INIT;
+static int64_t first_us, began_ns, began_cpu_ns, *delays_ns;
+
+static void fail(const char *cause) {
+    fprintf(stderr, "%s\n", cause);
+    exit(1);
+}
+
+static void check(int32_t code) {
+    if (code != ULLAGE_OK) fail(ullage_error_message(error));
+}
+
+static int64_t now_ns(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+static void sleep_until(int64_t time_ns) {
+    struct timespec time = {time_ns / 1000000000, time_ns % 1000000000};
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
+}
+
+static void begin(void) {
+    first_us = now_ns(CLOCK_REALTIME) / 1000;
+    began_ns = now_ns(CLOCK_MONOTONIC);
+    began_cpu_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+static void count(uint64_t more) {
+    uint64_t before = atomic_fetch_add(&seen, more);
+    if (before < messages && before + more >= messages) sem_post(&finished);
+}
+
+static void report(void) {
+    sem_wait(&finished);
+    double seconds = (now_ns(CLOCK_MONOTONIC) - began_ns) / 1e9;
+    double cpu_seconds = (now_ns(CLOCK_PROCESS_CPUTIME_ID) - began_cpu_ns) / 1e9;
+    printf("{\"messages\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"checksum\":%" PRIu64 ",\"first_us\":%" PRId64
+           ",\"seconds\":%f,\"cpu_seconds\":%f,\"delays_ns\":[",
+           (uint64_t)seen, (uint64_t)bytes, (uint64_t)checksum, first_us, seconds, cpu_seconds);
+    for (uint64_t i = 0; delays_ns && i < messages; i++) printf("%s%" PRId64, i ? "," : "", delays_ns[i]);
+    puts("]}");
+    fflush(stdout);
+    getchar();
+}
+
+static int32_t on_batch(void *unused, ullage_batch_t *batch) {
+    (void)unused;
+    if (seen == 0 && !atomic_flag_test_and_set(&began)) begin();
+    size_t length = ullage_batch_count(batch);
+    uint64_t sum = 0, body_bytes = 0;
+    for (size_t i = 0; i < length; i++) {
+        ullage_view_t body = ullage_batch_body(batch, i);
+        sum += (uint64_t)(ullage_batch_queue_id(batch, i) + 1) * (uint64_t)(ullage_batch_offset(batch, i) + 1);
+        body_bytes += body.size;
+        if (delays_ns) {
+            char *rest;
+            uint64_t index = strtoull(body.data, &rest, 10);
+            if (index < messages) delays_ns[index] = now_ns(CLOCK_MONOTONIC) - strtoll(rest, NULL, 10);
+        }
+    }
+    checksum += sum;
+    bytes += body_bytes;
+    count(length);
+    return ULLAGE_ACK;
+}
+
+static void on_results(void *unused, const ullage_results_t *results) {
+    (void)unused;
+    size_t length = ullage_results_count(results);
+    for (size_t i = 0; i < length; i++) {
+        const ullage_error_t *failure = ullage_results_error(results, i);
+        if (failure) fail(ullage_error_message(failure));
+    }
+    count(length);
+}
+
+static ullage_consumer_t *join(void) {
+    ullage_consumer_t *consumer;
+    check(ullage_consumer_new(config, &consumer, &error));
+    if (members > 1) check(ullage_consumer_pause(consumer, NULL, NULL, 0, &error));
+    check(ullage_consumer_start(consumer, on_batch, NULL, NULL, &error));
+    char *list = strdup(topics), *rest = list;
+    while (rest) check(ullage_consumer_subscribe(consumer, strsep(&rest, ","), "*", &error));
+    free(list);
+    return consumer;
+}
+
+static size_t share(const ullage_consumer_t *consumer) {
+    ullage_queues_t *owned;
+    check(ullage_consumer_assignment(consumer, &owned, &error));
+    size_t length = ullage_queues_count(owned);
+    ullage_queues_free(owned);
+    return length;
+}
+
+static void drain(void) {
+    ullage_consumer_t *group[MEMBERS_MAX];
+    for (uint64_t i = 0; i < members; i++) group[i] = join();
+    if (members > 1) {
+        for (uint64_t i = 0; i < members; i++)
+            while (share(group[i]) != queues / members) sleep_until(now_ns(CLOCK_MONOTONIC) + 10000000);
+        for (uint64_t i = 0; i < members; i++) check(ullage_consumer_resume(group[i], NULL, NULL, 0, &error));
+    }
+    report();
+    for (uint64_t i = 0; i < members; i++) ullage_consumer_free(group[i]);
+}
+
+static void send_all(bool timed) {
+    ullage_producer_t *producer;
+    char *body = calloc(size, 1);
+    ullage_message_t message = {.struct_size = sizeof message, .topic = topics, .body = body, .body_size = size};
+    check(ullage_producer_new(config, &producer, &error));
+    if (timed) {
+        int64_t start_ns = now_ns(CLOCK_MONOTONIC);
+        for (uint64_t i = 0; i < messages; i++) {
+            sleep_until(start_ns + (int64_t)(i * 1000000000 / rate));
+            snprintf(body, size, "%" PRIu64 " %" PRId64 " ", i, now_ns(CLOCK_MONOTONIC));
+            check(ullage_producer_send(producer, &message, 1, NULL, &error));
+        }
+    } else {
+        check(ullage_producer_on_results(producer, on_results, NULL, NULL, &error));
+        check(ullage_producer_send(producer, &message, 1, NULL, &error));
+        begin();
+        for (uint64_t i = 0; i < messages; i++)
+            check(ullage_producer_send_async(producer, &message, 1, i, 30000, &error));
+    }
+    report();
+    ullage_producer_free(producer);
+    free(body);
+}
+
+static void latency(void) {
+    delays_ns = calloc(messages, sizeof *delays_ns);
+    ullage_consumer_t *consumer = join();
+    send_all(true);
+    ullage_consumer_free(consumer);
+}
+
+static void set(const char *name, char *value) {
+    if (!value) fail("a setting is written as name=value");
+    uint64_t number = strtoull(value, NULL, 10);
+    if (!strcmp(name, "topics")) topics = value;
+    else if (!strcmp(name, "messages")) messages = number;
+    else if (!strcmp(name, "members")) members = number;
+    else if (!strcmp(name, "queues")) queues = number;
+    else if (!strcmp(name, "size")) size = number;
+    else if (!strcmp(name, "rate")) rate = number;
+    else check(ullage_config_set(config, name, value, &error));
+}
+
+int main(void) {
+    static char line[1 << 16];
+    if (!fgets(line, sizeof line, stdin)) return 0;
+    sem_init(&finished, 0, 0);
+    config = ullage_config_new();
+    check(ullage_config_set(config, "client_ip", "127.0.0.1", &error));
+    check(ullage_config_set(config, "from", "first", &error));
+    const char *task = strtok(line, " \n");
+    for (char *value; (value = strtok(NULL, " \n"));) {
+        const char *name = strsep(&value, "=");
+        set(name, value);
+    }
+    if (!task || !topics || !messages || !members || members > MEMBERS_MAX) fail("the task is incomplete");
+    if (!strcmp(task, "drain")) drain();
+    else if (!strcmp(task, "send")) send_all(false);
+    else if (!strcmp(task, "latency") && rate) latency();
+    else fail("the tasks are drain, send and latency");
+    ullage_config_free(config);
+    return 0;
+}
