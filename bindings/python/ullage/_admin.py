@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from ctypes import byref, c_uint64
 from datetime import datetime
-from functools import partial
 from typing import Any, Literal
 
 from ._client import CLOSE_SECONDS, Client
@@ -24,7 +23,7 @@ class Admin(Client):
 
     def __init__(self, *, config_file: FilePath | None = None, **options: object) -> None:
         self._handle = create(lib.admin_new, lib.admin_free, configure(config_file, options))
-        super().__init__(partial(call, lib.admin_close, self._handle, 0))
+        super().__init__(lambda: None)  # It holds nothing that could be lost.
 
     def _call(self, function: Any, *arguments: object) -> None:
         interruptible(call, function, self._handle, *arguments)

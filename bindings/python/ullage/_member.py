@@ -21,6 +21,10 @@ EARLY_RETURN_PAUSE_SECONDS = 0.002
 WIND_DOWN_MS = 200
 
 
+def _is_batch_size(name: str) -> bool:
+    return "".join(filter(str.isalpha, name.lower())) in ("batchsize", "consumemessagebatchmaxsize")
+
+
 class Member:
     def __init__(self, config: Owned) -> None:
         self.handle = create(lib.consumer_new, lib.consumer_free, config)
@@ -30,30 +34,31 @@ class Member:
         self.is_closed = False
         self.has_workers = False
         self._tables_in_loops: set[Table] = set()
-        self._own_batch_size = self._batch_size = self._read_batch_size()
-        self._is_ordered = self.get("ordering").strip().lower() not in ("none", "key")
+        self._has_looped = False
+        self._own_batch_size = self._read("batch_size")
+        self._is_ordered = self._read("ordering").lower() not in ("none", "key")
 
-    def _read_batch_size(self) -> str:
-        return fetch_text(lib.consumer_get, self.handle, b"batch_size")
-
-    def _use_batch_size(self, size: str) -> None:
-        """A loop chooses its own size. Everything else sees the option as the user set it."""
-        if size != self._batch_size:
-            # No option changes during a close, whose drain must still be served.
-            with suppress(ClosedError):
-                call(lib.consumer_set, self.handle, b"batch_size", size.encode())
-            self._batch_size = size
-
-    def get(self, name: str) -> str:
-        self._use_batch_size(self._own_batch_size)
+    def _read(self, name: str) -> str:
         return fetch_text(lib.consumer_get, self.handle, text(name, "an option's name"))
 
+    def get(self, name: str) -> str:
+        value = self._read(name)
+        return self._own_batch_size if _is_batch_size(name) else value
+
     def set(self, name: str, value: object) -> None:
-        before = self._read_batch_size()
-        call(lib.consumer_set, self.handle, *option(name, value))
-        after = self._read_batch_size()
-        if after != before or name == "batch_size":
-            self._own_batch_size = self._batch_size = after
+        spelled_name, spelled_value = option(name, value)
+        call(lib.consumer_set, self.handle, spelled_name, spelled_value)
+        if _is_batch_size(name):
+            self._own_batch_size = spelled_value.decode().strip()
+
+    def _use_batch_size(self, size: int | None) -> None:
+        """A loop chooses its own size. Everything else sees the option as the user set it."""
+        self._has_looped |= size is not None
+        wanted = str(size or self._own_batch_size)
+        if self._has_looped and wanted != self._read("batch_size"):
+            # No option changes during a close, whose drain must still be served.
+            with suppress(ClosedError):
+                call(lib.consumer_set, self.handle, b"batch_size", wanted.encode())
 
     def check_no_workers(self) -> None:
         if self.has_workers:
@@ -65,7 +70,7 @@ class Member:
         batch = Owned(lib.batch_free)
         try:
             while True:
-                self._use_batch_size(self._own_batch_size if size is None else str(size))
+                self._use_batch_size(size)
                 wait_ms, began = deadline.slice_ms(), time.monotonic()
                 call(lib.consumer_poll, self.handle, wait_ms, byref(batch._as_parameter_))
                 if batch:

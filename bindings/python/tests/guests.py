@@ -1,0 +1,240 @@
+"""Programs that use the package carelessly: `guests.py NAME NAME_SERVERS`.
+
+The topic has ten messages. test_guests.py starts each, and checks what it leaves behind.
+"""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+from support import PATIENCE, TOPIC, consumer_of, fill, producer_of, wait_until
+
+import ullage
+from ullage.testing import MockCluster
+
+
+def refused(action, code):
+    try:
+        action()
+    except ullage.UllageError as error:
+        assert error.code is code, error
+        return str(error)
+    raise AssertionError("it was not refused")
+
+
+def read(consumer, count):
+    """Acknowledges that many, and returns the last."""
+    for _ in range(count):
+        [message] = consumer.poll(PATIENCE)
+        message.ack()
+    return message
+
+
+def threads_named(prefix):
+    names = []
+    for task in Path("/proc/self/task").iterdir():
+        try:
+            names.append((task / "comm").read_text())
+        except OSError:  # It has just ended.
+            continue
+    names += [thread.name for thread in threading.enumerate()]
+    return [name for name in names if name.startswith(prefix)]
+
+
+def pre_fork(address):
+    """Children leave through the parent's `with` blocks, its loop and its exit handlers."""
+    with producer_of(address) as producer, consumer_of(address) as consumer:
+        producer.send(TOPIC, "10")
+        for message in consumer:
+            if message.body == b"5":
+                if os.fork() == 0:
+                    for action in message.ack, consumer.poll, lambda: producer.send(TOPIC, "x"):
+                        refused(action, ullage.ErrorCode.FORKED)
+                    with producer_of(address) as own:
+                        own.send(TOPIC, "11")
+                    sys.exit(0)
+                assert os.wait()[1] == 0
+            elif message.body == b"11":
+                consumer.begin_close()
+
+
+def send_from_pool(address):
+    with producer_of(address) as producer:
+        return producer.send_async(TOPIC, "pooled").result(PATIENCE)
+
+
+def process_pool(address):
+    seen = []
+    with consumer_of(address) as consumer:
+        consumer.start(seen.append)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            assert len({result.id for result in pool.map(send_from_pool, [address] * 2)}) == 2
+        wait_until(lambda: len(seen) == 12)
+
+
+def exit_without_close(address):
+    global kept
+    consumer, producer = consumer_of(address), producer_of(address, send_linger_ms=10_000)
+    messages = iter(consumer)
+    while next(messages).body != b"7":
+        pass
+    consumer.pause()
+    producer.send_async(TOPIC, "still in the buffer")
+    idle = consumer_of(address, group="idle")
+    idle.start(lambda message: None)
+    kept = consumer, producer, messages, idle, MockCluster(), ullage.Admin(name_servers=address)
+
+
+def exit_with_a_stuck_handler(address):
+    global kept
+    began = threading.Event()
+    kept = consumer_of(address, concurrency=1)
+    kept.start(lambda message: began.set() or threading.Event().wait())
+    assert began.wait(PATIENCE)
+
+
+def collect_running_consumer(address):
+    seen = []
+    cycle = [consumer_of(address)]
+    cycle.append(cycle)
+    cycle[0].start(lambda message: seen.append(message.body))
+    wait_until(lambda: len(seen) == 10)
+    del cycle
+    gc.collect()
+    wait_until(lambda: not threads_named("ullage"))
+    os._exit(0)  # What is committed must not be owed to the exit handlers.
+
+
+def close_from_handler(address):
+    consumer = consumer_of(address, concurrency=1)
+    consumer.run(lambda message: consumer.close() if message.body == b"3" else None)
+
+
+def close_during_blocked_poll(address):
+    consumer = consumer_of(address)
+    read(consumer, 10)
+    ends = []
+    poller = threading.Thread(
+        target=lambda: ends.append(refused(consumer.poll, ullage.ErrorCode.CLOSED))
+    )
+    poller.start()
+    # This thread runs meanwhile only if the poll has released the GIL.
+    wait_until(lambda: sys._current_frames()[poller.ident].f_code.co_name == "call")
+    consumer.close()
+    poller.join()
+    assert ends
+
+
+def outlive_the_consumer(address):
+    consumer = consumer_of(address)
+    message = read(consumer, 10)
+    del consumer
+    gc.collect()
+    assert (message.body, message.topic, message.offset) == (b"9", TOPIC, 9)
+    assert message.id in message.properties.values()
+    for settle in message.ack, message.retry, message.dead_letter, message.release:
+        refused(settle, ullage.ErrorCode.CLOSED)
+
+
+def without_a_home(address):
+    with consumer_of(address) as consumer:
+        read(consumer, 10)
+
+
+def broadcast_without_a_home(address):
+    why = refused(lambda: consumer_of(address, model="broadcast"), ullage.ErrorCode.IO)
+    assert ".ullage" in why, why
+
+
+def open_and_close_often(address):
+    def descriptors_after_a_visit():
+        with producer_of(address) as producer, consumer_of(address) as consumer:
+            producer.send(TOPIC, "x")
+            consumer.fileno()
+            read(consumer, 1)
+        del producer, consumer
+        wait_until(lambda: set(threads_named("ullage")) <= {"ullage-call"})
+        return len(os.listdir("/proc/self/fd"))
+
+    gc.disable()
+    first = descriptors_after_a_visit()
+    for _ in range(4):
+        descriptors_after_a_visit()
+    wait_until(lambda: len(os.listdir("/proc/self/fd")) <= first)
+
+
+def two_clusters(address):
+    with MockCluster(version=4) as other:
+        other.create_topic(TOPIC, 1)
+        fill(other.name_servers, 3)
+        with consumer_of(address) as first, consumer_of(other.name_servers) as second:
+            assert (read(second, 3).body, read(first, 10).body) == (b"2", b"9")
+            assert second.poll(0.05) == []
+
+
+def interrupt(wait):
+    """Presses Ctrl-C during a wait that would otherwise outlast the test."""
+
+    def is_waiting():
+        stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident])
+        names = [frame.f_code.co_name for frame, _ in stack]
+        # Starting a thread waits too.
+        return names[0] in ("call", "interruptible", "wait") and "start" not in names
+
+    def press():
+        wait_until(is_waiting)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Timer(0.1, press).start()
+    try:
+        wait()
+    except KeyboardInterrupt:
+        return
+    raise AssertionError("it returned")
+
+
+def interrupt_the_consumer(address):
+    with consumer_of(address) as consumer:
+        read(consumer, 10)
+        interrupt(consumer.poll)
+        interrupt(lambda: list(consumer))
+        interrupt(lambda: consumer.run(print))
+        assert consumer.stats()["state"] == "closed"
+    stuck = consumer_of(address, group="stuck", drain_timeout_ms="1h")
+    [message] = stuck.poll(PATIENCE)
+    interrupt(lambda: stuck.leave(3600))
+    interrupt(lambda: stuck.close(3600))
+    message.ack()
+
+
+def interrupt_the_producer(address):
+    patient = {"request_timeout_ms": "10min", "send_timeout_ms": "1h"}
+    frozen = MockCluster()
+    frozen.freeze_node("name-server-1")
+    interrupt(lambda: ullage.Admin(name_servers=frozen.name_servers, **patient).route(TOPIC))
+    producer = producer_of(
+        frozen.name_servers, send_buffer_bytes=16384, send_async_timeout_ms="1h", **patient
+    )
+    interrupt(lambda: producer.send(TOPIC, "x"))
+    interrupt(lambda: [producer.send_async(TOPIC, "x", wait=3600) for _ in range(100)])
+    interrupt(producer.flush)
+    interrupt(lambda: producer.close(3600))
+    refused(lambda: producer.close(0), ullage.ErrorCode.TIMED_OUT)
+
+
+def stop_on_sigterm(address):
+    with consumer_of(address) as consumer:
+        signal.signal(signal.SIGTERM, lambda *_: consumer.begin_close())
+        for message in consumer:
+            if message.body == b"6":
+                signal.raise_signal(signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    globals()[sys.argv[1]](sys.argv[2])
