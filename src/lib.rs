@@ -12,6 +12,9 @@ mod flow;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod for_command_line;
+#[cfg(all(test, feature = "mock"))]
+#[path = "../tests/fuzz/mod.rs"]
+mod fuzz;
 mod machine;
 #[cfg(feature = "mock")]
 pub mod mock;

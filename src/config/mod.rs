@@ -146,6 +146,11 @@ impl Row {
     }
 }
 
+#[cfg(all(test, feature = "mock"))]
+pub(crate) fn option_names() -> impl Iterator<Item = &'static str> {
+    ROWS.iter().map(|row| row.name)
+}
+
 fn find(name: &str) -> Result<(&'static Row, &'static str)> {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.trim().chars().filter(|next| !"_-.".contains(*next)).map(|next| next.to_ascii_lowercase())

@@ -169,20 +169,4 @@ mod tests {
         let error = read_all(&mut FrameReader::default(), b"HTTP/1.1", &mut Vec::new()).unwrap_err();
         assert!(error.message().contains("exceeds the limit"), "{error}");
     }
-
-    #[test]
-    fn damaged_frames_never_panic() {
-        let seed = fastrand::u64(..);
-        println!("seed {seed}");
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut refused = 0;
-        for round in 0..20_000 {
-            let mut stream = encoded(&sample(), [HeaderFormat::Json, HeaderFormat::Binary][round % 2]);
-            for _ in 0..random.usize(1..4) {
-                stream[random.usize(..100)] = random.u8(..);
-            }
-            refused += usize::from(read_all(&mut FrameReader::default(), &stream, &mut Vec::new()).is_err());
-        }
-        assert!(refused > 1000);
-    }
 }

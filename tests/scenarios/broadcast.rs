@@ -148,6 +148,28 @@ fn a_read_only_folder_is_refused_at_the_start() {
 }
 
 #[test]
+fn a_full_disk_is_named_and_leaves_the_last_good_file() {
+    everywhere(|site| {
+        let (queue, (_folder, file)) = (site.queue(), new_file());
+        site.send(&queue, 0..5);
+        let member = site.subscriber(&queue.topic, &using(&file, ""));
+        member.consume(2);
+        member.wait_for_queue(&queue, json!({"committed_offset": 2}));
+        let draft = PathBuf::from(format!("{}.new", file.display()));
+        wait_until("no write to be under way", || std::os::unix::fs::symlink("/dev/full", &draft).is_ok());
+        member.consume(2);
+        member.wait_for_error(ErrorCode::Io, "No space left on device");
+        assert_fails(member.close(ms(500)), ErrorCode::DrainTimeout, "2 finished but not committed");
+        wait_until("the file to be free", || {
+            Consumer::new(&site.config(&using(&file, "")))
+                .is_err_and(|error| error.message().contains("No space"))
+        });
+        fs::remove_file(draft).unwrap();
+        assert_eq!(site.subscriber(&queue.topic, &using(&file, "")).consume(3), [2, 3, 4]);
+    });
+}
+
+#[test]
 fn a_failed_write_is_reported_and_tried_again() {
     everywhere(|site| {
         let (queue, (folder, file)) = (site.queue(), new_file());

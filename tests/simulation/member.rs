@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::ledger::Excuse;
-use super::plan::{SMALLEST_BUDGET, Weather};
+use super::plan::{SMALLEST_BUDGET, Weather, pick};
 use super::world::{GROUP, Happening, World};
 use crate::config::Config;
 use crate::consumer::{Core, Delivery, EventKind, Identity, Inflated, Outcome, Unpacked, unpack};
@@ -164,7 +164,14 @@ impl World {
         let Member { core: Some(core), budget, .. } = &mut self.members[member] else { unreachable!() };
         let (mut batch, mut deliveries) = (Vec::new(), deliveries.into_iter());
         while let Some(mut delivery) = deliveries.next() {
-            match unpack(&mut delivery, budget, usize::MAX) {
+            match unpack(&mut delivery, budget, 1 << 20) {
+                Unpacked::Ready(_) | Unpacked::Unreadable(_) if self.plan.weather == Weather::Garbled => {
+                    core.settle(
+                        delivery.token,
+                        pick(&mut self.plan.random, &[Outcome::Ack, Outcome::Ack, Outcome::Retry]),
+                        self.now,
+                    );
+                }
                 Unpacked::Ready(inflated) => {
                     let body =
                         inflated.as_ref().map_or(delivery.stored.record().body, |inflated| inflated.body());

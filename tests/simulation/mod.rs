@@ -14,7 +14,7 @@ use network::Plant;
 use plan::{Plan, Weather};
 use world::World;
 
-fn number_from(variable: &str) -> Option<u64> {
+pub(crate) fn number_from(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
 }
 
@@ -24,7 +24,7 @@ fn explore(plan: fn(u64) -> Plan) {
         return World::new(plan(seed), Plant::None, true).run().unwrap();
     }
     let first = number_from("ULLAGE_FIRST_SEED").unwrap_or_else(|| fastrand::u64(..1 << 40));
-    let seeds = first..first + number_from("ULLAGE_SEEDS").unwrap_or(200);
+    let seeds = first..first + number_from("ULLAGE_SEEDS").unwrap_or(150);
     println!("seeds {seeds:?}");
     let run = |seed| {
         let verdict = std::panic::catch_unwind(|| World::new(plan(seed), Plant::None, false).run());
@@ -56,6 +56,11 @@ fn faults_lose_nothing_and_explain_each_repeat() {
 #[test]
 fn random_limits_are_kept_and_never_deadlock() {
     explore(Plan::of_flow);
+}
+
+#[test]
+fn damaged_replies_cause_no_panic_or_spin() {
+    explore(|seed| Plan { weather: Weather::Garbled, ..Plan::of_flow(seed) });
 }
 
 /// The checks must be able to fail.

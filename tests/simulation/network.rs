@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::plan::Weather;
+use super::plan::{Weather, pick};
 use super::world::{GROUP, Happening, World};
+use crate::fuzz::mutate::{NUMBERS, mutate};
 use crate::machine::{ConnectionId, Input, Output};
 use crate::mock::logic::{self, Link};
 use crate::queue::Queue;
@@ -33,6 +34,22 @@ pub struct Wire {
     down_until: Time,
     /// Half-open: neither side hears of the other any more.
     pub is_dead: bool,
+}
+
+fn garble(mut frame: Frame, random: &mut fastrand::Rng) -> Frame {
+    if random.u8(..4) == 0 {
+        frame.header.code = pick(random, &[0, 1, 17, 19, 20, 21, 22, 220, 307, 309]);
+    } else if random.bool() && !frame.body.is_empty() {
+        let mut body = frame.body.to_vec();
+        mutate(&mut body, random);
+        frame.body = body.into();
+    } else {
+        for (name, value) in std::mem::take(&mut frame.header.fields).iter() {
+            let wrong = pick(random, &NUMBERS).to_string();
+            frame.header.fields.push(name, if random.u8(..3) == 0 { &wrong } else { value });
+        }
+    }
+    frame
 }
 
 impl World {
@@ -73,8 +90,9 @@ impl World {
         if self.members[member].core.is_none() || self.members[member].closed_ids.contains(&id) {
             return;
         }
-        let node = self.cluster.node_at(address).unwrap();
-        let Some(link) = self.cluster.accept(node, self.now) else {
+        let node = self.cluster.node_at(address);
+        let Some((node, link)) = node.and_then(|node| Some((node, self.cluster.accept(node, self.now)?)))
+        else {
             return self.feed(member, Input::Closed(id, "refused".into()));
         };
         let node =
@@ -149,6 +167,8 @@ impl World {
                 self.trace(format_args!("{node}'s reply to {member} is lost"));
                 self.excuse(Some(member), Some(node));
             } else {
+                let is_garbled = weather == Weather::Garbled && self.plan.random.u8(..20) == 0;
+                let frame = if is_garbled { garble(frame, &mut self.plan.random) } else { frame };
                 let latency = self.latency();
                 self.schedule(latency, Happening::Reply(link, frame));
             }

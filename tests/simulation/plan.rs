@@ -12,6 +12,8 @@ pub enum Weather {
     Forgetful,
     /// And members crash, connections are cut, replies are lost, handlers hang and brokers restart.
     Stormy,
+    /// Replies are damaged. Brokers that lie can lose messages, so nothing is asked but to keep running.
+    Garbled,
 }
 
 #[derive(Debug)]
