@@ -25,12 +25,6 @@
       <version>5.11.4</version>
       <scope>test</scope>
     </dependency>
-    <dependency>
-      <groupId>org.junit.platform</groupId>
-      <artifactId>junit-platform-launcher</artifactId>
-      <version>1.11.4</version>
-      <scope>test</scope>
-    </dependency>
   </dependencies>
 
   <build>
@@ -86,18 +80,13 @@
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.2</version>
-        <!-- Named, so that it is fetched with the plugin and not only once tests run. -->
-        <dependencies>
-          <dependency>
-            <groupId>org.apache.maven.surefire</groupId>
-            <artifactId>surefire-junit-platform</artifactId>
-            <version>3.5.2</version>
-          </dependency>
-        </dependencies>
         <configuration>
           <!-- The JVM prints the checker's warnings and goes on, so JniCheck reads them from this log. -->
           <argLine>-Xcheck:jni -XX:+UnlockDiagnosticVMOptions -XX:+LogVMOutput "-XX:LogFile=${project.build.directory}/test-vm.log" -XX:TieredStopAtLevel=1 -Xshare:auto -XX:+UseSerialGC</argLine>
           <systemPropertyVariables>
+            <ullage.test.directory>${project.build.directory}</ullage.test.directory>
+            <ullage.test.version>${project.version}</ullage.test.version>
+            <junit.jupiter.extensions.autodetection.enabled>true</junit.jupiter.extensions.autodetection.enabled>
             <junit.jupiter.execution.timeout.default>120s</junit.jupiter.execution.timeout.default>
           </systemPropertyVariables>
           <forkedProcessTimeoutInSeconds>600</forkedProcessTimeoutInSeconds>

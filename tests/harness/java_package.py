@@ -1,6 +1,7 @@
 """The jar of bindings/java, and the programs of tests/bindings/java that run on it alone."""
 
 import shutil
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,11 +36,16 @@ def jar(static_library: Path) -> Path:
                 old.unlink()
             run_tool(
                 *["env", f"ULLAGE_STATIC_LIBRARY={static_library}"],
-                f"MAVEN_OPTS={' '.join(_QUICK_START)}",
                 *["mvn", "-B", "-q", "--offline", "-f", str(_SOURCES / "pom.xml")],
                 *[f"-Dullage.build.directory={build}", "-Dmaven.test.skip", "package"],
             )
         return next(build.glob("ullage-*.jar"))
+
+
+def extract_library(packed: Path, into: Path) -> Path:
+    with zipfile.ZipFile(packed) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith(".so"))
+        return Path(archive.extract(name, into))
 
 
 def program(static_library: Path, name: str, *options: str) -> list[str]:

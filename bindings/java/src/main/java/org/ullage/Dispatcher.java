@@ -3,16 +3,12 @@ package org.ullage;
 import java.lang.System.Logger.Level;
 import java.util.HashSet;
 import java.util.Set;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.LockSupport;
 
 /**
  * Feeds a listener from polls. The core decides what may run, and how much at once; a subclass finds
  * the threads. They refer to the consumer, so one that has a listener runs until it is closed.
  */
 abstract class Dispatcher {
-    private static final long PAUSE_AFTER_FAILURE_MS = 1000;
-
     final Consumer consumer;
     private final Handler handler;
     private final Set<Thread> handling = new HashSet<>();
@@ -46,7 +42,7 @@ abstract class Dispatcher {
                 if (!report(e)) {
                     return null;
                 }
-                pause(PAUSE_AFTER_FAILURE_MS);
+                Threads.pause(Threads.PAUSE_AFTER_FAILURE_MS);
             }
         }
     }
@@ -82,10 +78,6 @@ abstract class Dispatcher {
             Log.write(Level.ERROR, "could not take or settle a batch", failure);
         }
         return code == null;
-    }
-
-    static void pause(long millis) {
-        LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(millis));
     }
 
     final boolean isInListener() {

@@ -58,7 +58,7 @@ final class ExecutorDispatcher extends Dispatcher {
                 }
                 batch.settle(address, Outcome.RELEASE);
                 if (!accepted) {
-                    pause(PAUSE_AFTER_REFUSAL_MS);
+                    Threads.pause(PAUSE_AFTER_REFUSAL_MS);
                 } else if (patience.compareTo(PATIENCE_MAX) < 0) {
                     patience = patience.multipliedBy(2);
                 }

@@ -13,7 +13,7 @@ interface Handler {
         return (consumer, batch) -> batch.settle(consumer, ask(listener, batch));
     }
 
-    /** In order, a message that will come back takes those after it along, unseen. */
+    /** In order, a message that will come back takes those after it along, unseen. So does an interrupt. */
     static Handler of(MessageListener listener, boolean ordered) {
         Objects.requireNonNull(listener, "listener");
         return (consumer, batch) -> {
@@ -29,7 +29,7 @@ interface Handler {
                 Outcome outcome = ask(listener, batch.get(index));
                 outcomes[index] = outcome.number;
                 delaysMs[index] = outcome.delayMs;
-                if (ordered && outcome.comesBack()) {
+                if ((ordered && outcome.comesBack()) || Thread.currentThread().isInterrupted()) {
                     break;
                 }
             }

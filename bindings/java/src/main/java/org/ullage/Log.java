@@ -2,17 +2,20 @@ package org.ullage;
 
 import java.lang.System.Logger.Level;
 
-/** Loaded at the first line, since finding a logger slows the start. */
+/** The log. Its logger is found at the first line, since that slows the start. */
 final class Log {
-    private static final System.Logger LOGGER = System.getLogger("org.ullage");
+    private static volatile System.Logger logger;
 
     private Log() {}
 
     static void write(Level level, String text, Throwable cause) {
         try {
-            LOGGER.log(level, text, cause);
-        } catch (RuntimeException e) {
-            // A broken logger must not end the thread that settles messages or answers events.
+            if (logger == null) {
+                logger = System.getLogger("org.ullage");
+            }
+            logger.log(level, text, cause);
+        } catch (Throwable e) {
+            // A broken logger or a full heap must not end the thread that settles messages or answers events.
         }
     }
 }

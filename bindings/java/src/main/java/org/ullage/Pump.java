@@ -36,11 +36,17 @@ abstract class Pump {
 
     private void run(Handle handle, long address) {
         try {
-            while (true) {
+            for (OutOfMemoryError unreported = null; ; ) {
                 try {
+                    // The report needs memory too, so it is tried until it succeeds.
+                    if (unreported != null) {
+                        failed(unreported);
+                        unreported = null;
+                    }
                     pump(address);
                 } catch (OutOfMemoryError e) {
-                    failed(e);
+                    unreported = e;
+                    Threads.pause(Threads.PAUSE_AFTER_FAILURE_MS);
                 }
             }
         } catch (UllageException e) {

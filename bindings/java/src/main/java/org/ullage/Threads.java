@@ -4,12 +4,15 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 
 /** The wrapper's threads. They are daemons, so that none keeps the process alive. */
 final class Threads {
     /** A native wait that a close ends needs no slices. */
     static final long LONG_WAIT_MS = 3_600_000;
+    static final long PAUSE_AFTER_FAILURE_MS = 1000;
 
     /** A thread for each call under way, and every such call has a deadline. */
     private static final Executor ASIDE = Executors.newCachedThreadPool(task -> daemon("ullage-call", task));
@@ -38,6 +41,10 @@ final class Threads {
             }
             throw (RuntimeException) cause;
         }
+    }
+
+    static void pause(long millis) {
+        LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(millis));
     }
 
     static void checkInterrupt() throws InterruptedException {

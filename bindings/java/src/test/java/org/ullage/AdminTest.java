@@ -1,0 +1,65 @@
+package org.ullage;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.util.Arrays;
+import java.util.List;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Test;
+
+class AdminTest extends OnMock {
+    @AutoClose final Admin admin = Admin.builder().nameServers(cluster.nameServers()).set("request_timeout_ms", LONG).build();
+
+    private static void assertHas(String part, String json) {
+        assertTrue(json.contains(part), json);
+    }
+
+    @Test
+    void aTopicIsCreatedResizedAndDeleted() throws Exception {
+        admin.createTopic("new", 3);
+        assertHas("\"read_queues\":3", admin.route("new"));
+        producer.send(OutgoingMessage.builder("new", "unread").queue(new MessageQueue("new", BROKER, 2)).build());
+        assertHas("\"finished\":false", admin.resizeTopic("new", 2, false));
+        assertHas("\"finished\":true", admin.resizeTopic("new", 1, true));
+        assertHas("\"read_queues\":1", admin.route("new"));
+        admin.deleteTopic("new");
+        assertFails(ErrorCode.TOPIC_NOT_FOUND, () -> admin.route("new"));
+        assertFails(ErrorCode.INVALID_ARGUMENT, () -> admin.createTopic("new", -1));
+    }
+
+    @Test
+    void aGroupIsResetAndItsLagIsRead() throws Exception {
+        fill(3);
+        try (Consumer consumer = subscribed(consumer())) {
+            acknowledge(consumer, 3);
+        }
+        assertHas("\"offset\":0", admin.resetOffsets(GROUP, TOPIC, Position.FIRST));
+        assertHas("\"lag\":3", admin.groupStatus(GROUP));
+        admin.resetOffsets(GROUP, TOPIC, Position.LAST);
+        assertEquals(3, committed());
+        assertFails(ErrorCode.INVALID_ARGUMENT, () -> admin.resetOffsets(GROUP, TOPIC, Position.offset(1)));
+    }
+
+    @Test
+    void aDeadLetterIsListedAndReplayed() throws Exception {
+        producer.send(ORDER);
+        try (Consumer consumer = subscribed(consumer())) {
+            consumer.settle(consumer.poll(LONG), Outcome.DEAD_LETTER);
+            waitUntil(() -> committed() == 1);
+            assertHas("\"body\":\"order\"", admin.deadLetters(GROUP, 10));
+            assertEquals(1, admin.replayDeadLetters(GROUP, Long.MAX_VALUE));
+            assertEquals(List.of("order"), bodies(acknowledge(consumer, 1)));
+        }
+    }
+
+    @Test
+    void aCallEndsAtAnInterruptOrItsTimeout() throws Exception {
+        cluster.freezeNode("name-server-1");
+        admin.set("request_timeout_ms", "2s");
+        assertInterruptibleIn("get", () -> admin.route(TOPIC));
+        admin.set("request_timeout_ms", MOMENT);
+        UllageException failure = assertFails(ErrorCode.NAME_SERVER_UNREACHABLE, () -> admin.route(TOPIC));
+        assertTrue(Arrays.toString(failure.getStackTrace()).contains("org.junit"), "the stack is not the caller's");
+    }
+}
