@@ -14,6 +14,7 @@ use crate::names;
 use crate::queue::Queue;
 use crate::time::{Time, Timer, ms};
 use crate::wire::Frame;
+use crate::wire::bodies::Subscription;
 use crate::wire::codes::response;
 use crate::wire::record::Record;
 
@@ -72,6 +73,9 @@ impl Core {
             });
             (topic.name.to_string(), status)
         });
+        // `consumerStatus` takes subscriptions for different if only the times at which they were made are.
+        let subscriptions =
+            topics().map(|topic| Subscription { sub_version: 0, ..topic.subscription.clone() });
         let options = &self.config.options;
         let others = json!({
             "properties": {
@@ -82,7 +86,7 @@ impl Core {
                 "PROP_NAMESERVER_ADDR": options.name_servers.join(";"),
                 "PROP_CLIENT_VERSION": concat!("ullage-", env!("CARGO_PKG_VERSION")),
             },
-            "subscriptionSet": topics().map(|topic| &topic.subscription).collect::<Vec<_>>(),
+            "subscriptionSet": subscriptions.collect::<Vec<_>>(),
             "statusTable": statuses.collect::<serde_json::Map<_, _>>(),
         });
         let queues = keyed_by_queue(self.assigned().map(|owned| {

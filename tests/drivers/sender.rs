@@ -129,7 +129,7 @@ fn produce(plan: Plan, config: &Config) -> Result<()> {
         "{}",
         json!({"event": "stopped", "seconds": run.began.elapsed().as_secs_f64(), "stored": stored,
         "failed": failed, "retries": retries, "most_buffered": run.most_buffered.load(Ordering::Relaxed),
-        "peak_kib": peak_resident_kib()})
+        "peak_kib": peak_resident_kib(), "metrics": run.producer.metrics()?})
     );
     Ok(())
 }

@@ -7,6 +7,7 @@ import sys
 from .cache import VERSIONS, class_path
 from .cluster import LAYOUTS, Cluster
 from .processes import HarnessError
+from .prometheus import promtool
 
 _NODE_COMMANDS = {
     "kill": "end a node with SIGKILL",
@@ -34,6 +35,7 @@ def _run(arguments: argparse.Namespace) -> None:
         case "fetch":
             for version in VERSIONS:
                 class_path(version)
+            promtool()
         case "start":
             cluster = Cluster.start(
                 arguments.dir,
@@ -102,5 +104,5 @@ def _parser() -> argparse.ArgumentParser:
     grant.add_argument("--group", required=True)
     command("wait", "wait until every broker is registered and replicates")
     command("down", "kill every node and delete the stores")
-    commands.add_parser("fetch", help="fetch the jars of every version")
+    commands.add_parser("fetch", help="fetch the jars of every version, and promtool")
     return parser

@@ -1,7 +1,11 @@
 """Runs the `ullage` command against one cluster."""
 
 import json
+import os
+import pty
 import subprocess
+import termios
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +33,29 @@ class CommandLine:
     def error(self, *arguments: object, input: bytes = b"", status: int = 1) -> str:
         """The last line of a command that must fail."""
         return self.run(*arguments, input=input, status=status).stderr.decode().splitlines()[-1]
+
+    def json(self, *arguments: object, status: int = 0) -> Any:
+        """The one object that a command prints with `--json`."""
+        (result,) = self.json_lines(*arguments, status=status)
+        return result
+
+    def json_lines(self, *arguments: object, status: int = 0) -> list[Any]:
+        output = self.run(*arguments, "--json", status=status).stdout
+        return [json.loads(line) for line in output.splitlines()]
+
+    def on_terminal(self, *arguments: object, rows: int, columns: int) -> str:
+        """All that a command writes to a terminal of this size."""
+        screen, terminal = pty.openpty()
+        termios.tcsetwinsize(terminal, (rows, columns))
+        command, shown = self.arguments(*arguments), b""
+        environment = {**os.environ, "TERM": "xterm", "CLICOLOR_FORCE": "1"}
+        with subprocess.Popen(command, stdout=terminal, env=environment) as process:
+            os.close(terminal)
+            with suppress(OSError), open(screen, "rb", buffering=0) as file:
+                while chunk := file.read(4096):
+                    shown += chunk
+        assert process.returncode == 0
+        return shown.decode()
 
     def start(self, *arguments: object) -> Child:
         return self._processes.start(*self.arguments(*arguments))

@@ -1,7 +1,7 @@
 //! A member of a consumer group, for the system tests and benchmarks.
 //!
 //! Each argument is `name=value`: `topics` (joined by commas), a setting of the [`Handler`], or else an option of
-//! the library. Each line of input is such a setting or live option, or `stats`, `leave` or `rejoin`. The end of
+//! the library. Each line of input is such a setting or live option, or `stats`, `metrics`, `leave` or `rejoin`. The end of
 //! the input closes the consumer. The output is JSON lines like those of the Java peer.
 
 mod downstream;
@@ -72,6 +72,7 @@ fn obey(command: &str, consumer: &Consumer, handler: &Handler) -> Result<()> {
     let mut line = json!({"command": command, "start_us": now_us()});
     match command {
         "stats" => line["stats"] = serde_json::from_str(&consumer.stats()?).expect("JSON"),
+        "metrics" => line["metrics"] = consumer.metrics()?.into(),
         "leave" => consumer.leave(PATIENCE)?,
         "rejoin" => consumer.rejoin()?,
         _ => match command.split_once('=').expect("a command, or name=value") {

@@ -1,0 +1,149 @@
+"""Resizing, resetting, dead letters and allocation by traffic, on real clusters."""
+
+import time
+
+import pytest
+
+from harness.admin import Queue
+from harness.backlog import fill
+from harness.command_line import CommandLine
+from harness.groups import PATIENT, Group
+from harness.member import start_member
+
+
+@pytest.fixture
+def ullage(built, processes, cluster):
+    return CommandLine(built.command, processes, cluster.name_servers)
+
+
+def test_shrinking_a_topic_strands_no_message(ullage, cluster, topic, group):
+    def resize(queues, *flags, status=0):
+        return ullage.json(
+            "topic", "resize", "-t", topic, "--queues", queues, *flags, status=status
+        )
+
+    cluster.admin.create_topic(topic, 1)
+    assert resize(3) == {"finished": True, "unread": []}
+    assert ullage.read(group, topic) == []
+    fill(cluster.admin, topic, Queue("broker-b", 2), b"x", [{}] * 5)
+
+    unread = [{"group": group, "broker": "broker-b", "queue": 2, "messages": 5}]
+    assert "unread" in ullage.error("topic", "create", "-t", topic, "--queues", 2)
+    assert resize(2, status=3) == resize(2, status=3) == {"finished": False, "unread": unread}
+    route = ullage.json_lines("topic", "route", "-t", topic)
+    assert [(it["read_queues"], it["write_queues"]) for it in route] == [(3, 2), (3, 2)]
+    assert len(ullage.read(group, topic)) == 5
+    assert resize(2)["finished"]
+    assert len(cluster.admin.queues(topic)) == 4
+
+    fill(cluster.admin, topic, Queue("broker-a", 1), b"x", [{}])
+    assert [it["messages"] for it in resize(1, "--force")["unread"]] == [1]
+    assert len(cluster.admin.queues(topic)) == 2
+
+
+def test_an_offline_and_a_running_group_are_reset(
+    ullage, processes, cluster, topic, group, wait_until
+):
+    def reset(to):
+        return [
+            it["offset"] for it in ullage.json_lines("reset", "-g", group, "-t", topic, "--to", to)
+        ]
+
+    def fill_each(count):
+        for queue in queues:
+            fill(cluster.admin, topic, queue, b"x", [{}] * count)
+
+    queues = cluster.admin.create_topic(topic, 1)
+    assert "no member or offset" in ullage.error("reset", "-g", group, "-t", topic, "--to", "last")
+    fill_each(3)
+    between_ms = time.time_ns() // 10**6 + 1
+    assert len(ullage.read(group, topic)) == 6
+    fill_each(4)
+
+    # 4.9 picks the nearest message, which may be the one before.
+    assert set(reset(between_ms)) <= ({2, 3} if cluster.state.is_4 else {3})
+    assert reset("first") == [0, 0]
+    assert ullage.json("lag", "-g", group)["lag"] == 14
+    assert reset("last") == [7, 7]
+    assert ullage.read(group, topic) == []
+
+    # A 5.x broker tells only the next pull. This ends those that the last reader has left behind.
+    fill_each(1)
+    member = start_member(processes, cluster, topic, group, **PATIENT)
+    member.wait_until(lambda: len(member.events("message")) == 2, "the new messages")
+    assert reset("first") == [0, 0]
+    fill_each(1)
+    wait_until(
+        lambda: len({(m["broker"], m["offset"]) for m in member.events("message")}) == 18,
+        "every message",
+    )
+
+
+def test_dead_letters_are_listed_and_replayed_once_to_their_own_group(
+    ullage, processes, cluster, topic, group, unique, wait_until
+):
+    def letters(*flags):
+        return ullage.json_lines("dead-letters", "list", "-g", group, *flags)
+
+    def replay(*flags):
+        return ullage.json("dead-letters", "replay", "-g", group, *flags)["replayed"]
+
+    first, second = cluster.admin.create_topic(topic, 1)
+    fill(
+        cluster.admin,
+        topic,
+        first,
+        b"\x1b[2J",
+        [{"reject": "1", "KEYS": str(n)} for n in range(40)],
+    )
+    cluster.admin.send(topic, second, b"\xff", {"reject": "1", "KEYS": "binary"})
+    member = start_member(processes, cluster, topic, group, **PATIENT)
+    member.wait_until(lambda: member.stats()["totals"]["dead_lettered"] == 41, "dead letters")
+    member.close_input()
+    member.wait()
+
+    wait_until(lambda: len(letters()) == 41, "the route of the dead letters")
+    *texts, binary = letters()
+    assert {(it["topic"], it["body"]) for it in texts} == {(topic, "\x1b[2J")}
+    assert (binary["body_base64"], binary["properties"]["KEYS"]) == ("/w==", "binary")
+    assert b"\x1b" not in ullage.run("dead-letters", "list", "-g", group).stdout
+
+    assert replay("--limit", 3) == 3
+    assert letters("--limit", 2) == texts[3:5]
+    assert [replay(), replay(), letters()] == [38, 0, []]
+    again = ullage.json_lines("consume", "-g", group, "-t", topic, "--count", 41)
+    assert {it["keys"] for it in again} == {"binary", *map(str, range(40))}
+    assert {it["topic"] for it in again} == {topic}
+    assert ullage.json("lag", "-g", group)["lag"] == 0
+    assert len(ullage.read(unique("group"), topic)) == 41
+
+
+def test_allocation_by_traffic_gives_a_hot_queue_a_member_of_its_own(
+    ullage, processes, cluster, topic, group, wait_until
+):
+    options = {"allocation": "traffic", "traffic_window_ms": 500, "quiet": True, **PATIENT}
+    members = Group(
+        cluster.admin.create_topic(topic, 3),
+        lambda: start_member(processes, cluster, topic, group, **options),
+    )
+    members.join()
+    members.join()
+    wait_until(members.is_balanced, "three queues at each member")
+    hot = members.queues[4]
+
+    def is_alone():
+        for queue in members.queues:
+            fill(cluster.admin, topic, queue, b"x", [{}] * (200 if queue == hot else 25))
+        shares = [member.owned() for member in members.running]
+        return [hot] in shares and sum(map(len, shares)) == 6
+
+    wait_until(is_alone, "the hot queue to be its owner's only one", 120)
+    # The weights are the group's offsets on queues that do not exist, and must not show as lag.
+    wait_until(lambda: ullage.json("lag", "-g", group)["lag"] == 0, "the group to catch up")
+
+    # They outlast the members that measured them.
+    members.close_all()
+    members.join()
+    members.join()
+    wait_until(lambda: sorted(len(m.owned()) for m in members.running) == [1, 5], "the same split")
+    assert not [error for member in members.everyone for error in member.events("error")]
