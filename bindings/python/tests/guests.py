@@ -4,6 +4,8 @@ The topic has ten messages. test_guests.py starts each, and checks what it leave
 """
 
 import gc
+import itertools
+import logging
 import multiprocessing
 import os
 import signal
@@ -225,6 +227,46 @@ def interrupt_the_producer(address):
     interrupt(producer.flush)
     interrupt(lambda: producer.close(3600))
     refused(lambda: producer.close(0), ullage.ErrorCode.TIMED_OUT)
+
+
+def interrupt_a_busy_loop(address):
+    """Ctrl-C at every line of the package that a loop runs: none is swallowed, or loses a message."""
+    package, finished = os.path.dirname(ullage.__file__), set()
+
+    def interrupted_at(line):
+        def trace(frame, event, _):
+            if not frame.f_code.co_filename.startswith(package):
+                return None
+            if event == "line" and next(lines) == line:
+                raised.append(frame.f_code.co_name)
+                raise KeyboardInterrupt
+            return trace
+
+        lines, raised = itertools.count(), []
+        messages = consumer.messages()
+        try:
+            sys.settrace(trace)
+            for message in itertools.islice(messages, 4):
+                finished.add(message.body)
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.settrace(None)
+            messages.close()
+        assert not raised, f"swallowed in {raised}"
+        return False
+
+    fill(address, 1990, first=10)
+    # What an interrupt leaves in flight times out.
+    with consumer_of(address, consume_timeout_ms=500, max_retries=1000) as consumer:
+        logging.getLogger("ullage").setLevel(logging.ERROR)
+        wait_until(lambda: any(row["held_messages"] > 900 for row in consumer.stats()["queues"]))
+        assert sum(map(interrupted_at, range(300))) > 100
+        for message in consumer.messages(idle_timeout=PATIENCE):
+            finished.add(message.body)
+            if len(finished) == 2000:
+                consumer.begin_close()
+    assert len(finished) == 2000
 
 
 def stop_on_sigterm(address):

@@ -30,11 +30,11 @@ def consumer_of(name_servers, **options):
     return consumer
 
 
-def fill(name_servers, count):
+def fill(name_servers, count, first=0):
     """Stores the bodies "0", "1" and so on in the first queue."""
     with producer_of(name_servers) as producer:
         producer.send_batch(
-            ullage.OutgoingMessage(TOPIC, str(n), queue=QUEUE) for n in range(count)
+            ullage.OutgoingMessage(TOPIC, str(n), queue=QUEUE) for n in range(first, first + count)
         )
 
 

@@ -52,6 +52,11 @@ def test_the_guest_leaves_quietly(cluster, address, name, stored, finished):
     assert (cluster.message_count(TOPIC), committed(cluster)) == (stored, finished)
 
 
+def test_ctrl_c_anywhere_in_a_loop_is_felt_and_loses_nothing(address):
+    run = visit("interrupt_a_busy_loop", address)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 def test_a_stuck_handler_neither_blocks_the_exit_nor_loses_its_message(cluster, address):
     run = visit("exit_with_a_stuck_handler", address)
     assert (run.returncode, committed(cluster)) == (0, 0), run.stderr

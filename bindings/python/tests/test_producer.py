@@ -2,6 +2,7 @@
 
 import pickle
 from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 from support import GROUP, PATIENCE, QUEUE, SEND, TOPIC, committed, fill, producer_of, wait_until
@@ -131,6 +132,13 @@ def test_the_admin_steers_a_group(cluster, address, consume):
             admin.route(TOPIC)
     with pytest.raises(ullage.ClosedError):
         admin.route(TOPIC)
+
+
+def test_the_manuals_example_of_a_test_passes(ullage_cluster):
+    manual = (Path(__file__).resolve().parents[3] / "docs/python.md").read_text()
+    names = {}
+    exec(manual.split("```python")[1].split("```")[0], names)  # noqa: S102
+    names["test_a_busy_broker_is_tried_again"](ullage_cluster)
 
 
 def test_the_mock_has_the_shape_and_the_faults_that_it_is_given():

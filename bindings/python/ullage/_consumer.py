@@ -14,8 +14,8 @@ from ._events import Allocator, Listener, serve_events
 from ._iteration import iterate, iterate_async, readiness_descriptor
 from ._member import WIND_DOWN_MS, Member
 from ._message import Message, Table
-from ._native import call, create, fetch_text, lib
-from ._queue import Position, Queue, position_arguments, read_queues, scope_arguments
+from ._native import call, fetch_text, lib
+from ._queue import Position, Queue, fetch_queues, position_arguments, scope_arguments
 from ._values import Duration, FilePath, check_callback, configure, integer, milliseconds, text
 from ._waiting import Deadline, interruptible, start_thread
 from ._workers import Workers
@@ -220,7 +220,7 @@ class Consumer(Client):
 
     def assignment(self) -> list[Queue]:
         """The queues that the member reads now, sorted."""
-        return read_queues(create(lib.consumer_assignment, lib.queues_free, self._member.handle))
+        return fetch_queues(lib.consumer_assignment, self._member.handle)
 
     @property
     def client_id(self) -> str:

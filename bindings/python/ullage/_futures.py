@@ -10,8 +10,8 @@ from contextlib import suppress
 from ._client import log
 from ._constants import ErrorCode
 from ._errors import BufferFullError, StateError, UllageError, failure
-from ._native import Owned, call, create, lib
-from ._outgoing import SendResult, read_results
+from ._native import Owned, call, lib
+from ._outgoing import SendResult, fetch_results
 from ._waiting import Deadline, start_thread
 
 _POLL_MS = 3_600_000
@@ -67,11 +67,10 @@ class Futures:
         with suppress(StateError):
             while True:
                 arguments = self._handle, _RESULTS_MAX, _POLL_MS
-                if results := create(lib.producer_poll, lib.results_free, *arguments):
-                    for tag, result in read_results(results):
-                        self._complete(tag, result)
-                    with self._progress:
-                        self._progress.notify_all()
+                for tag, result in fetch_results(lib.producer_poll, *arguments):
+                    self._complete(tag, result)
+                with self._progress:
+                    self._progress.notify_all()
 
     def _complete(self, tag: int, result: SendResult | UllageError) -> None:
         future = self._pending.get(tag)

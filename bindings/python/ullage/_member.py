@@ -7,7 +7,7 @@ import time
 from array import array
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from ctypes import byref, c_size_t
+from ctypes import byref, c_size_t, c_void_p
 
 from ._constants import ErrorCode, Outcome
 from ._errors import ClosedError, failure, invalid
@@ -34,7 +34,7 @@ class Member:
         self.is_closed = False
         self.has_workers = False
         self._tables_in_loops: set[Table] = set()
-        self._has_looped = False
+        self._loop_size: int | None = None
         self._own_batch_size = self._read("batch_size")
         self._is_ordered = self._read("ordering").lower() not in ("none", "key")
 
@@ -50,15 +50,16 @@ class Member:
         call(lib.consumer_set, self.handle, spelled_name, spelled_value)
         if _is_batch_size(name):
             self._own_batch_size = spelled_value.decode().strip()
+            self._loop_size = None
 
     def _use_batch_size(self, size: int | None) -> None:
         """A loop chooses its own size. Everything else sees the option as the user set it."""
-        self._has_looped |= size is not None
-        wanted = str(size or self._own_batch_size)
-        if self._has_looped and wanted != self._read("batch_size"):
+        if size != self._loop_size:
+            wanted = str(size or self._own_batch_size)
             # No option changes during a close, whose drain must still be served.
             with suppress(ClosedError):
                 call(lib.consumer_set, self.handle, b"batch_size", wanted.encode())
+            self._loop_size = size
 
     def check_no_workers(self) -> None:
         if self.has_workers:
@@ -67,12 +68,12 @@ class Member:
     def take(self, table: Table, timeout_ms: int, size: int | None = None) -> list[Message]:
         """Fills the table with the next batch, unless the time is up first."""
         deadline = Deadline(timeout_ms)
-        batch = Owned(lib.batch_free)
+        batch = c_void_p()
         try:
             while True:
                 self._use_batch_size(size)
                 wait_ms, began = deadline.slice_ms(), time.monotonic()
-                call(lib.consumer_poll, self.handle, wait_ms, byref(batch._as_parameter_))
+                call(lib.consumer_poll, self.handle, wait_ms, byref(batch))
                 if batch:
                     return table.fill(batch)
                 if not deadline.seconds_left():
@@ -85,7 +86,7 @@ class Member:
                 lib.consumer_settle_batch(self.handle, batch, Outcome.RELEASE, 0, None, None)
             raise
         finally:
-            batch.free()
+            lib.batch_free(batch)
 
     def settle(self, messages: Iterable[Message], outcome: Outcome, delay: Duration = 0) -> int:
         tokens = array("Q")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ctypes import sizeof, string_at
+from ctypes import c_void_p, sizeof, string_at
 from itertools import repeat
 from typing import TYPE_CHECKING
 
 from ._abi import BatchRow, Span
 from ._constants import Outcome
-from ._native import Owned, decode, lib, pack
+from ._native import decode, lib, pack
 from ._queue import Queue
 from ._values import Duration
 
@@ -35,7 +35,7 @@ class Table:
         self.reader: tuple[int, object] = (0, None)
         """The loop's thread, and its task if it has one."""
 
-    def fill(self, batch: Owned) -> list[Message]:
+    def fill(self, batch: c_void_p) -> list[Message]:
         count = lib.batch_count(batch)
         data = self.data = pack(lib.batch_pack, batch, _ROW_BYTES, _PACKED_BODY_MAX_BYTES)
         rows = memoryview(data)[: count * _ROW_BYTES]

@@ -8,10 +8,12 @@ import sys
 from collections.abc import Callable
 from ctypes import byref, c_size_t, c_void_p, string_at
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from . import _abi
 from ._errors import BufferFullError, UllageError, failure
+
+T = TypeVar("T")
 
 _KEPT_BUFFER_MAX_BYTES = 1 << 20
 _spare_buffers: list[ctypes.Array[ctypes.c_char]] = []
@@ -72,7 +74,7 @@ def decode(text: bytes) -> str:
     return text.decode("utf-8", "replace")
 
 
-def read_error(error: Owned | int) -> UllageError:
+def read_error(error: c_void_p | int) -> UllageError:
     return failure(
         lib.error_code(error),
         decode(lib.error_message(error)),
@@ -85,7 +87,10 @@ def call(function: Any, *arguments: object) -> None:
     """Calls a function whose last argument is `error`, and raises that."""
     error = c_void_p()
     if function(*arguments, byref(error)):
-        raise read_error(Owned(lib.error_free, error.value))
+        try:
+            raise read_error(error)
+        finally:
+            lib.error_free(error)
 
 
 def create(function: Any, free: Any, *arguments: object) -> Owned:
@@ -95,9 +100,21 @@ def create(function: Any, free: Any, *arguments: object) -> Owned:
     return made
 
 
+def fetch(read: Callable[[c_void_p], T], function: Any, free: Any, *arguments: object) -> T:
+    """Like `create`, for an object that is read once and may be NULL.
+
+    It is freed here, since Python would swallow a Ctrl-C that came during `__del__`.
+    """
+    made = c_void_p()
+    try:
+        call(function, *arguments, byref(made))
+        return read(made)
+    finally:
+        free(made)
+
+
 def fetch_text(function: Any, *arguments: object) -> str:
-    text = create(function, lib.string_free, *arguments)
-    return decode(string_at(text._as_parameter_))
+    return decode(fetch(string_at, function, lib.string_free, *arguments))
 
 
 def pack(function: Any, *arguments: object) -> bytes:

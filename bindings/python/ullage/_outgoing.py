@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from ctypes import Array, c_char_p, sizeof
+from ctypes import Array, c_char_p, c_void_p, sizeof
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, TypedDict, Union
 
 from . import _abi
 from ._constants import ErrorCode, SendFailure, SendStatus, named
 from ._errors import UllageError, failure, invalid
-from ._native import Owned, decode, lib, pack
+from ._native import decode, fetch, lib, pack
 from ._queue import Queue, scope_arguments
 from ._values import Duration, integer, milliseconds, text, unix_ms
 
@@ -60,6 +60,9 @@ class SendResult(NamedTuple):
     """A `SendStatus`."""
     attempts: int
     """How often it was sent. An earlier attempt may have stored it as well."""
+
+
+Tagged = tuple[int, Union[SendResult, UllageError]]
 
 
 def compose(topic: str, body: Body, fields: Fields) -> _abi.Message:
@@ -138,8 +141,13 @@ def compose_batch(messages: Iterable[OutgoingMessage]) -> Array[_abi.Message]:
     return (_abi.Message * len(natives))(*natives)
 
 
-def read_results(results: Owned) -> Iterator[tuple[int, SendResult | UllageError]]:
-    """Each result with its tag."""
+def fetch_results(function: object, *arguments: object) -> list[Tagged]:
+    return fetch(lambda results: list(_read(results)), function, lib.results_free, *arguments)
+
+
+def _read(results: c_void_p) -> Iterator[Tagged]:
+    if not results:
+        return
     data = pack(lib.results_pack, results, RESULTS_ROW.size)
     rows = data[: lib.results_count(results) * RESULTS_ROW.size]
     for row in RESULTS_ROW.iter_unpack(rows):

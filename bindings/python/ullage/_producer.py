@@ -20,9 +20,9 @@ from ._outgoing import (
     SendResult,
     compose,
     compose_batch,
-    read_results,
+    fetch_results,
 )
-from ._queue import Queue, read_queues
+from ._queue import Queue, fetch_queues
 from ._values import Duration, FilePath, configure, milliseconds, option, text
 from ._waiting import Deadline, interruptible
 
@@ -66,10 +66,9 @@ class Producer(Client):
         return self._send(batch, len(batch))
 
     def _send(self, messages: object, count: int) -> list[SendResult]:
-        arguments = self._handle, messages, count
-        results = interruptible(create, lib.producer_send, lib.results_free, *arguments)
+        results = interruptible(fetch_results, lib.producer_send, self._handle, messages, count)
         stored = []
-        for _, result in read_results(results):
+        for _, result in results:
             if isinstance(result, UllageError):
                 raise result
             stored.append(result)
@@ -103,7 +102,7 @@ class Producer(Client):
     def queues(self, topic: str) -> list[Queue]:
         """The topic's writable queues, in Java's order."""
         arguments = self._handle, text(topic, "topic")
-        return read_queues(interruptible(create, lib.producer_queues, lib.queues_free, *arguments))
+        return interruptible(fetch_queues, lib.producer_queues, *arguments)
 
     def set(self, name: str, value: object) -> None:
         """Sets a live option. A value that is refused leaves the old one."""

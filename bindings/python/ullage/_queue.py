@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from ctypes import c_void_p
 from datetime import datetime
 from typing import Literal, NamedTuple, Union
 
 from ._constants import Seek
 from ._errors import invalid
-from ._native import Owned, decode, lib
+from ._native import decode, fetch, lib
 from ._values import integer, text, unix_ms
 
 Position = Union[Literal["first", "last"], int, datetime]
@@ -21,7 +22,7 @@ class Queue(NamedTuple):
     id: int
 
 
-def read_queues(queues: Owned | int | None) -> list[Queue]:
+def read_queues(queues: c_void_p | int | None) -> list[Queue]:
     return [
         Queue(
             decode(lib.queues_topic(queues, index)),
@@ -30,6 +31,10 @@ def read_queues(queues: Owned | int | None) -> list[Queue]:
         )
         for index in range(lib.queues_count(queues))
     ]
+
+
+def fetch_queues(function: object, *arguments: object) -> list[Queue]:
+    return fetch(read_queues, function, lib.queues_free, *arguments)
 
 
 def scope_arguments(scope: Queue | str | None) -> tuple[bytes | None, bytes | None, int]:
