@@ -15,7 +15,6 @@ use serde_json::{Value, json};
 use ullage::{Admin, Config, Error, OutgoingMessage, Producer, Result, SendReceipt};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const LIFETIME: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 struct Plan {
@@ -34,6 +33,9 @@ struct Plan {
     delay_ms: u64,
     /// Log only failures and the summary.
     quiet: u64,
+    /// Stands before the index in `keys`, to tell senders apart.
+    prefix: String,
+    lifetime_s: u64,
 }
 
 struct Run {
@@ -46,7 +48,8 @@ struct Run {
 }
 
 fn main() -> ExitCode {
-    let (mut plan, mut config) = (Plan { size: 100, threads: 1, ..Plan::default() }, Config::new());
+    let (mut plan, mut config) =
+        (Plan { size: 100, threads: 1, lifetime_s: 600, ..Plan::default() }, Config::new());
     let outcome = read_arguments(&mut plan, &mut config).and_then(|()| match plan.mode.as_str() {
         "create" => Admin::new(&config)?.create_topic(&plan.topic, None),
         "delete" => Admin::new(&config)?.delete_topic(&plan.topic),
@@ -85,6 +88,8 @@ fn read_arguments(plan: &mut Plan, config: &mut Config) -> Result<()> {
             "delay_level" => plan.delay_level = number(),
             "delay_ms" => plan.delay_ms = number(),
             "quiet" => plan.quiet = number(),
+            "prefix" => plan.prefix = value.into(),
+            "lifetime_s" => plan.lifetime_s = number(),
             _ => drop(config.set(name, value)?),
         }
     }
@@ -140,7 +145,7 @@ impl Run {
         let stride = if plan.mode == "batch" { 10 } else { 1 };
         let end = if plan.count == 0 { u64::MAX } else { plan.count };
         for first in (lane * stride..end).step_by((plan.threads * stride) as usize) {
-            if self.stopping.load(Ordering::Relaxed) || self.began.elapsed() > LIFETIME {
+            if self.stopping.load(Ordering::Relaxed) || self.began.elapsed().as_secs() > plan.lifetime_s {
                 return;
             }
             if let Some(due_ns) = (first * 1_000_000_000).checked_div(plan.rate) {
@@ -155,8 +160,8 @@ impl Run {
 
     fn send(&self, indices: std::ops::Range<u64>) {
         let (plan, first, start_us) = (&self.plan, indices.start, now_us());
-        let parts: Vec<_> = indices.map(|index| (index.to_string(), self.body(index))).collect();
-        let key = first.checked_rem(plan.sharding_keys).map(|key| format!("客户-{key}")).unwrap_or_default();
+        let parts: Vec<_> = indices.map(|index| (self.keys(index), self.body(index))).collect();
+        let key = self.sharding_key(first);
         let messages: Vec<_> = parts
             .iter()
             .map(|(index, body)| {
@@ -191,6 +196,14 @@ impl Run {
         }
     }
 
+    fn keys(&self, index: u64) -> String {
+        format!("{}{index}", self.plan.prefix)
+    }
+
+    fn sharding_key(&self, index: u64) -> String {
+        index.checked_rem(self.plan.sharding_keys).map(|key| format!("客户-{key}")).unwrap_or_default()
+    }
+
     /// The index, then bytes that compress well and include zeros.
     fn body(&self, index: u64) -> Vec<u8> {
         let mut body = index.to_be_bytes().repeat(self.plan.size.div_ceil(8) as usize);
@@ -203,7 +216,7 @@ impl Run {
             return;
         }
         let mut line =
-            json!({"event": "send", "keys": index.to_string(), "start_us": start_us, "end_us": now_us()});
+            json!({"event": "send", "keys": self.keys(index), "start_us": start_us, "end_us": now_us()});
         match result {
             Ok(receipt) => {
                 line["result"] = format!("{:?}", receipt.status()).into();
@@ -211,6 +224,7 @@ impl Run {
                 line["queue"] = receipt.queue().id.into();
                 line["offset"] = receipt.offset().into();
                 line["id"] = receipt.id().into();
+                line["sharding_key"] = self.sharding_key(index).into();
                 line["attempts"] = receipt.attempts().into();
             }
             Err(error) => line = failure(line, error),

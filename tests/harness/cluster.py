@@ -126,6 +126,13 @@ class Cluster:
         self._launch(name)
         self._wait_for(name, just_started=True)
 
+    def move(self, name: str) -> None:
+        """Stops a broker if it runs, and starts it on a new port with the same store."""
+        self.stop(name)
+        with self._changing():
+            self.node(name).address = f"127.0.0.1:{free_port()}"
+        self.restart(name)
+
     def down(self) -> None:
         """Kills every node and deletes the stores. The logs stay."""
         for node in self.state.nodes:

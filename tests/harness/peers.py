@@ -63,12 +63,14 @@ class JavaPeers:
         user: User | None = None,
         jvm_options: Sequence[str] = _QUICK_START,
         lifetime_s: int = 600,
+        name_servers: str | None = None,
     ) -> None:
         self._cluster = cluster
         self._children = children
         self._user = user or cluster.state.users.get("admin")
         self._jvm_options = jvm_options
         self._lifetime_s = lifetime_s
+        self._name_servers = name_servers or cluster.name_servers
 
     def producer(
         self,
@@ -160,7 +162,7 @@ class JavaPeers:
     def _start(self, main: str, options: Mapping[str, object]) -> JavaPeer:
         files = self._children.new_files(f"java-{main.lower()}")
         arguments: dict[str, object] = {
-            "name_servers": self._cluster.name_servers,
+            "name_servers": self._name_servers,
             "instance_name": f"java-{uuid.uuid4().hex[:8]}",
             "lifetime_s": self._lifetime_s,
             **(vars(self._user) if self._user else {}),

@@ -17,11 +17,12 @@ def start_sender(
     mode: str = "sync",
     *,
     profile: str = "debug",
+    program: Path | None = None,
     **options: object,
 ) -> JavaPeer:
     """It logs the same events as a Java producer, so the same class reads them."""
     options = {"name_servers": cluster.name_servers, "topic": topic, "mode": mode, **options}
-    command = [_TARGET / profile / "examples" / "sender"]
+    command = [program or _TARGET / profile / "examples" / "sender"]
     arguments = [f"{name}={value}" for name, value in options.items()]
     sender = JavaPeer([*command, *arguments], children.new_files("sender"))
     children.adopt(sender)

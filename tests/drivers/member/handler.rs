@@ -4,7 +4,9 @@
 //! with `failures=N` its first N attempts fail, and with `reject` it goes to the dead-letter topic.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Condvar, Mutex};
+use std::fs::File;
+use std::io::Write;
+use std::sync::{Condvar, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -20,6 +22,8 @@ const TALLY_US: u64 = 10_000;
 pub struct Handler {
     state: Mutex<State>,
     changed: Condvar,
+    /// For rates that JSON cannot follow. Each message adds the first 8 bytes of its body, then its attempt in 8.
+    ledger: OnceLock<File>,
 }
 
 #[derive(Default)]
@@ -60,6 +64,10 @@ impl Handler {
             "holding" => state.holding = flag(),
             "quiet" => state.quiet = flag(),
             "capacity" => state.downstream.set_capacity(number() as usize),
+            "ledger" => {
+                let file = File::options().create(true).append(true).open(value).expect("a path to write");
+                self.ledger.set(file).expect("one ledger");
+            }
             _ => return false,
         }
         self.changed.notify_all();
@@ -72,6 +80,14 @@ impl Handler {
         let checksums: Vec<_> = batch.iter().map(|message| crc32fast::hash(message.body())).collect();
         let quiet = self.work(&batch[0]);
         let end_us = now_us();
+        if let Some(mut ledger) = self.ledger.get() {
+            let mut entries = Vec::new();
+            for message in batch.iter() {
+                entries.extend(&message.body()[..8]);
+                entries.extend(u64::from(message.attempt()).to_be_bytes());
+            }
+            ledger.write_all(&entries).expect("room for the ledger");
+        }
         if quiet {
             self.count(batch, start_us, end_us);
             return Outcome::Ack;

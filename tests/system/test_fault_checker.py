@@ -1,0 +1,171 @@
+"""The fault run's checker finds what is planted in small logs."""
+
+from itertools import islice
+
+import pytest
+
+from soak.checker import judge
+from soak.logs import Call, Fault, Group, Logs, Send
+from soak.schedule import SITES, long_schedule
+
+A, B = ("broker-a", 0), ("broker-b", 0)
+KILLED_AT = 100
+
+
+def clean_run(ordering="key"):
+    """Message n is sent at second n. Even ones go through A to `one`, and odd ones B to `two`."""
+    queues, members = (A, B), ("one", "two")
+    sends = [Send(str(n), n, n + 0.01, queues[n % 2], n // 2, f"key-{n % 2}") for n in range(400)]
+    calls = [
+        Call(it.keys, it.start + 0.1, it.start + 0.2, members[n % 2], it.queue, it.offset)
+        for n, it in enumerate(sends)
+    ]
+    kill = Fault("kill", "member", KILLED_AT, KILLED_AT, ["one"], ["site-3"], writable=[A, B])
+    return Logs(
+        "5.5.0", sends={"sync": sends}, groups=[Group(True, ordering, calls)], faults=[kill]
+    )
+
+
+def kinds(logs):
+    logs.groups[0].calls.sort(key=lambda call: call.end)
+    return [text.partition(":")[0] for text in judge(logs).findings]
+
+
+def at(call, second, **changes):
+    return call._replace(start=second, end=second + 0.001, **changes)
+
+
+def test_a_clean_run_has_no_findings():
+    assert kinds(clean_run()) == []
+
+
+def test_a_message_that_was_never_handled_is_lost():
+    logs = clean_run()
+    del logs.groups[0].calls[7]
+    assert kinds(logs) == ["lost"]
+
+
+def test_a_message_that_only_failed_is_lost():
+    logs = clean_run()
+    logs.groups[0].calls[7] = logs.groups[0].calls[7]._replace(is_ack=False)
+    assert kinds(logs) == ["lost"]
+
+
+@pytest.mark.parametrize("ordering, expected", [("key", ["out of order"]), ("none", [])])
+@pytest.mark.parametrize("start", [10.1, 12.3], ids=["overlapping", "overtaken"])
+def test_a_message_that_ends_after_its_successor_began_is_out_of_order(start, ordering, expected):
+    logs = clean_run(ordering)
+    logs.groups[0].calls[10] = logs.groups[0].calls[10]._replace(start=start, end=12.4)
+    assert kinds(logs) == expected
+
+
+@pytest.mark.parametrize(
+    "resized_at, expected",
+    [(199, []), (20, ["out of order", "key moved without a resize"])],
+)
+def test_order_is_not_judged_where_a_resize_moves_a_key(resized_at, expected):
+    logs = clean_run()
+    sends, calls = logs.sends["sync"], logs.groups[0].calls
+    logs.faults.append(Fault("resize", "topic", resized_at, resized_at))
+    logs.faults.sort(key=lambda fault: fault.start)
+    for n in range(200, 400, 2):
+        sends[n] = sends[n]._replace(queue=("broker-a", 1))
+        calls[n] = calls[n]._replace(queue=("broker-a", 1))
+    calls[198] = at(calls[198], 201)
+    assert kinds(logs) == expected
+
+
+@pytest.mark.parametrize(
+    "message, repeated_at, is_explained",
+    [
+        pytest.param(98, 101, True, id="uncommitted at the crash"),
+        pytest.param(94, 101, False, id="committed long before"),
+        pytest.param(99, 101, False, id="of another member"),
+        pytest.param(98, 99, False, id="before the crash"),
+        pytest.param(200, 201, False, id="long after"),
+    ],
+)
+def test_a_crash_explains_only_what_it_left_uncommitted(message, repeated_at, is_explained):
+    logs = clean_run()
+    calls = logs.groups[0].calls
+    calls.append(at(calls[message], repeated_at, member="three"))
+    assert kinds(logs) == ([] if is_explained else ["unexplained repeat"])
+
+
+@pytest.mark.parametrize(
+    "action, subject, details, is_explained",
+    [
+        ("kill", "master", {"node": "broker-a"}, True),
+        ("kill", "master", {"node": "broker-b"}, False),
+        ("cut", "link", {"node": "broker-a", "sites": SITES}, True),
+        ("cut", "link", {"node": "broker-b", "sites": SITES}, False),
+        ("delay", "link", {"node": "broker-a", "sites": SITES, "amount": 2000}, True),
+        ("delay", "link", {"node": "broker-a", "sites": SITES, "amount": 400}, False),
+        ("kill", "slave", {"node": "broker-a-slave"}, False),
+        ("kill", "name server", {"node": "name-server-1"}, False),
+        ("close", "member", {}, False),
+        ("resize", "topic", {}, False),
+    ],
+)
+def test_only_some_faults_explain_a_repeat(action, subject, details, is_explained):
+    logs = clean_run()
+    logs.faults.append(Fault(action, subject, 200, 210, ["one", "two"], **details))
+    logs.groups[0].calls.append(at(logs.groups[0].calls[202], 211))
+    assert kinds(logs) == ([] if is_explained else ["unexplained repeat"])
+
+
+@pytest.mark.parametrize("attempts, expected", [(2, []), (1, ["wrong result"])])
+def test_a_second_stored_copy_needs_a_second_attempt(attempts, expected):
+    logs = clean_run()
+    logs.sends["sync"][10] = logs.sends["sync"][10]._replace(most_copies=attempts)
+    logs.groups[0].calls.append(at(logs.groups[0].calls[10], 11, offset=1000))
+    assert kinds(logs) == expected
+
+
+def test_a_message_reported_as_not_stored_must_not_arrive():
+    logs = clean_run()
+    logs.sends["sync"][10] = Send("10", 10, 11, None, most_copies=0)
+    assert kinds(logs) == ["wrong result"]
+
+
+@pytest.mark.parametrize("frozen_s, expected", [(0, ["stalled"]), (70, [])])
+def test_a_queue_that_waits_without_a_fault_is_stalled(frozen_s, expected):
+    logs = clean_run()
+    logs.faults.append(Fault("freeze", "master", 200, 200 + frozen_s, node="broker-a"))
+    calls = logs.groups[0].calls
+    for n in range(200, 290, 2):
+        calls[n] = at(calls[n], 289 + n / 1000)
+    assert kinds(logs) == expected
+    assert judge(logs).verdicts[0].waits[1] == pytest.approx(89.2 - frozen_s, abs=0.1)
+
+
+def test_a_queue_that_senders_never_return_to_is_stalled():
+    logs = clean_run()
+    logs.faults[0].writable.append(("broker-b", 1))
+    assert kinds(logs) == ["stalled"]
+
+
+@pytest.mark.parametrize("leak", [None, "memory_kib", "threads", "descriptors"])
+def test_steady_growth_is_a_leak_but_warming_up_and_peaks_are_not(leak):
+    usual = {"memory_kib": 4000, "threads": 8, "descriptors": 12}
+
+    def sample(n):
+        factor = 0.5 if n < 20 else 3 if n % 10 == 9 else 1
+        return {
+            name: it * (factor + (n / 200 if name == leak else 0)) for name, it in usual.items()
+        }
+
+    logs = clean_run()
+    logs.samples["one"] = [sample(n) for n in range(100)]
+    assert kinds(logs) == (["growing"] if leak else [])
+
+
+def test_a_crash_of_its_own_and_a_run_cut_short_are_findings():
+    logs = clean_run()
+    logs.exits, logs.is_complete = {"one": 0, "two": -11}, False
+    assert kinds(logs) == ["exit", "incomplete"]
+
+
+def test_the_seed_decides_the_schedule():
+    first, again, other = (list(islice(long_schedule(seed), 50)) for seed in (1, 1, 2))
+    assert first == again != other
