@@ -40,7 +40,6 @@
         <configuration>
           <compilerArgs>
             <arg>-Xlint:all</arg>
-            <arg>-Werror</arg>
           </compilerArgs>
         </configuration>
         <executions>

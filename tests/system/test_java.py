@@ -85,6 +85,10 @@ def test_it_is_a_good_guest(guest, case):
     assert_done(guest(case))
 
 
+def test_a_message_that_the_heap_has_no_room_for_comes_again(guest):
+    assert_done(guest("pollWithAFullHeap", "-Xmx32m", "-Xmn2m"))
+
+
 def test_a_fork_inherits_no_socket_and_disturbs_nothing(guest):
     assert_done(guest("forkWithLiveHandles", "-Djdk.lang.Process.launchMechanism=FORK"))
 

@@ -144,7 +144,8 @@ public final class Guest {
         sendAndAcknowledge(subscribed());
         collectUntil(() -> committed() == 1, "the last commit");
         Checks.waitUntil(
-                () -> Thread.getAllStackTraces().keySet().stream().noneMatch(it -> it.getName().equals("ullage-events")),
+                () -> Thread.getAllStackTraces().keySet().stream().noneMatch(it ->
+                        it.getName().equals("ullage-events")),
                 "the end of its thread");
     }
 
@@ -190,7 +191,8 @@ public final class Guest {
 
     void closeDuringABlockedPoll() throws Exception {
         Consumer consumer = subscribed();
-        FutureTask<?> poll = new FutureTask<>(() -> Checks.fails(ErrorCode.CLOSED, () -> consumer.poll(Duration.ofDays(1))));
+        FutureTask<?> poll =
+                new FutureTask<>(() -> Checks.fails(ErrorCode.CLOSED, () -> consumer.poll(Duration.ofDays(1))));
         Thread thread = new Thread(poll);
         thread.start();
         Checks.waitUntil(() -> List.of(thread.getStackTrace()).toString().contains("consumerPoll"), "the poll");
@@ -248,6 +250,30 @@ public final class Guest {
         }
         for (FutureTask<?> task : tasks) {
             task.get();
+        }
+    }
+
+    void pollWithAFullHeap() throws Exception {
+        int size = (int) (Runtime.getRuntime().maxMemory() / 3);
+        try (Producer sender = Producer.builder().nameServers(cluster.nameServers())
+                .set("message_max_bytes", size).set("send_timeout_ms", LONG).build()) {
+            sender.send(OutgoingMessage.of("orders", new byte[size]));
+        }
+        try (Consumer consumer = subscribed()) {
+            List<byte[]> ballast = new ArrayList<>();
+            KEPT.add(ballast);
+            while (ballast.size() < 22) {
+                ballast.add(new byte[size / 10]);
+            }
+            try {
+                consumer.poll(LONG);
+                throw new AssertionError("the message fitted");
+            } catch (OutOfMemoryError e) {
+                ballast.clear();
+            }
+            Message message = consumer.poll(LONG).get(0);
+            Checks.equal(List.of(size, 1), List.of(message.bodyBuffer().remaining(), message.attempt()));
+            consumer.settle(message, Outcome.ACK);
         }
     }
 

@@ -65,7 +65,8 @@ final class Scenarios {
     }
 
     private Consumer.Builder consumer() {
-        return Consumer.builder().nameServers(nameServers).group(name).set("from", "first").set("client_ip", "127.0.0.1");
+        return Consumer.builder().nameServers(nameServers).group(name).set("from", "first")
+                .set("client_ip", "127.0.0.1");
     }
 
     private MessageQueue sampleQueue() {
@@ -109,7 +110,8 @@ final class Scenarios {
             Checks.equal(0L, result.offset());
             Checks.check(!result.id().isEmpty(), "the result has no id");
             List<OutgoingMessage> batch =
-                    IntStream.range(0, 3).mapToObj(n -> OutgoingMessage.of(name, "batch-" + n)).collect(Collectors.toList());
+                    IntStream.range(0, 3).mapToObj(n ->
+                            OutgoingMessage.of(name, "batch-" + n)).collect(Collectors.toList());
             Checks.equal(3, producer.sendBatch(batch).size());
         }
     }
@@ -118,7 +120,8 @@ final class Scenarios {
         try (Producer producer = producer()) {
             List<CompletableFuture<SendResult>> futures = new ArrayList<>();
             for (int n = 0; n < 200; n++) {
-                futures.add(producer.sendAsync(OutgoingMessage.builder(name, "async-" + n).shardingKey("key-" + n % 5).build()));
+                futures.add(producer.sendAsync(OutgoingMessage.builder(name, "async-" + n).shardingKey("key-" + n % 5)
+                        .build()));
             }
             for (CompletableFuture<SendResult> future : futures) {
                 Checks.equal(SendResult.Status.OK, future.get(60, TimeUnit.SECONDS).status());
@@ -255,7 +258,8 @@ final class Scenarios {
     }
 
     private void errors() throws Exception {
-        String text = Checks.fails(ErrorCode.INVALID_OPTION, () -> consumer().set("queue_max_mesages", 5).build()).getMessage();
+        String text = Checks.fails(ErrorCode.INVALID_OPTION, () ->
+                consumer().set("queue_max_mesages", 5).build()).getMessage();
         Checks.check(text.contains("queue_max_messages"), text);
         OutgoingMessage message = OutgoingMessage.of(name, "lost");
         Producer producer = producer();

@@ -169,7 +169,8 @@ public final class Consumer extends Resource implements AutoCloseable {
      * @return false if it was settled before, has timed out, or its queue was given up or sought
      */
     public boolean settle(Message message, Outcome outcome) {
-        return call(consumer -> Native.consumerSettleOne(consumer, message.token(), outcome.number, outcome.delayMs)) > 0;
+        long token = message.token();
+        return call(consumer -> Native.consumerSettleOne(consumer, token, outcome.number, outcome.delayMs)) > 0;
     }
 
     /**

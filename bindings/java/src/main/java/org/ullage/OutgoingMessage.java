@@ -98,7 +98,8 @@ public final class OutgoingMessage {
 
         /** Adds a property. Neither part may be empty, or hold U+0000 to U+0002. */
         public Builder property(String name, String value) {
-            properties.addAll(List.of(Text.encode(name, "a property's name"), Text.encode(value, "a property's value")));
+            byte[] encodedName = Text.encode(name, "a property's name");
+            properties.addAll(List.of(encodedName, Text.encode(value, "a property's value")));
             return this;
         }
 

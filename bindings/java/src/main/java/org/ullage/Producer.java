@@ -130,7 +130,8 @@ public final class Producer extends Resource implements AutoCloseable {
 
     private void enqueueOrRefuse(byte[] records, int count, long firstTag, Deadline deadline) {
         try {
-            enqueue(deadline, (producer, waitMs) -> Native.producerSendAsync(producer, records, count, firstTag, waitMs));
+            enqueue(deadline, (producer, waitMs) ->
+                    Native.producerSendAsync(producer, records, count, firstTag, waitMs));
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
             results.refuse(firstTag, count, e);

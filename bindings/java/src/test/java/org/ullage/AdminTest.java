@@ -9,7 +9,8 @@ import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 
 class AdminTest extends OnMock {
-    @AutoClose final Admin admin = Admin.builder().nameServers(cluster.nameServers()).set("request_timeout_ms", LONG).build();
+    @AutoClose final Admin admin =
+            Admin.builder().nameServers(cluster.nameServers()).set("request_timeout_ms", LONG).build();
 
     private static void assertHas(String part, String json) {
         assertTrue(json.contains(part), json);

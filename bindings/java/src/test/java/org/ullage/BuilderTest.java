@@ -12,8 +12,10 @@ import org.junit.jupiter.api.io.TempDir;
 class BuilderTest {
     @Test
     void aFileAsWindowsSavesItIsReadAndLaterValuesWin(@TempDir Path directory) throws Exception {
-        Path file = Files.writeString(directory.resolve("a.properties"), "\ufeffconsumerGroup = billing\r\nbatch_size=4\r\n");
-        Consumer.Builder builder = Consumer.builder().load(file).setAll(Map.of("batch_size", 8, "secret_key", "hidden"));
+        Path file = Files.writeString(directory.resolve("a.properties"),
+                "\ufeffconsumerGroup = billing\r\nbatch_size=4\r\n");
+        Consumer.Builder builder =
+                Consumer.builder().load(file).setAll(Map.of("batch_size", 8, "secret_key", "hidden"));
         assertEquals("billing", builder.get("group"));
         assertEquals("8", builder.get("consumeMessageBatchMaxSize"));
         assertEquals("***", builder.get("secret_key"));

@@ -32,7 +32,8 @@ class ConsumerTest extends OnMock {
         fill(1);
         List<Integer> attempts = new ArrayList<>();
         try (Consumer consumer = subscribed(consumer())) {
-            for (Outcome outcome : List.of(Outcome.RELEASE, Outcome.RETRY, Outcome.retryAfter(MOMENT), Outcome.DEAD_LETTER)) {
+            for (Outcome outcome : List.of(Outcome.RELEASE, Outcome.RETRY, Outcome.retryAfter(MOMENT),
+                    Outcome.DEAD_LETTER)) {
                 Message message = consumer.poll(LONG).get(0);
                 attempts.add(message.attempt());
                 consumer.settle(message, outcome);
@@ -134,7 +135,8 @@ class ConsumerTest extends OnMock {
         try (Consumer consumer = subscribed(consumer())) {
             acknowledge(consumer, 3);
             assertTrue(consumer.stats().contains("\"acknowledged\":3"), consumer.stats());
-            assertTrue(consumer.metrics().lines().anyMatch(line -> line.matches("ullage_.*acknowledged.* 3")), consumer.metrics());
+            assertTrue(consumer.metrics().lines().anyMatch(line -> line.matches("ullage_.*acknowledged.* 3")),
+                    consumer.metrics());
         }
     }
 }

@@ -18,7 +18,8 @@ class EventTest extends OnMock {
             consumer.subscribe("missing");
             assertEquals(ErrorCode.TOPIC_NOT_FOUND, error.get().code());
         }
-        assertTrue(log.stream().anyMatch(line -> line.getLevel() == Level.WARNING && line.getMessage().contains("missing")));
+        assertTrue(log.stream().anyMatch(
+                line -> line.getLevel() == Level.WARNING && line.getMessage().contains("missing")));
     }
 
     @Test

@@ -22,7 +22,8 @@ public final class JniCheck implements AfterEachCallback, AfterAllCallback {
     public JniCheck() {}
 
     static synchronized void assertNoNewWarnings() throws IOException {
-        List<String> warnings = Files.readAllLines(DIRECTORY.resolve("test-vm.log"), StandardCharsets.ISO_8859_1).stream()
+        List<String> warnings =
+                Files.readAllLines(DIRECTORY.resolve("test-vm.log"), StandardCharsets.ISO_8859_1).stream()
                 .filter(line -> line.toLowerCase(Locale.ROOT).startsWith("warning"))
                 .collect(Collectors.toList());
         List<String> fresh = warnings.subList(seen, warnings.size());

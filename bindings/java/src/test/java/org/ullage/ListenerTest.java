@@ -19,7 +19,8 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class ListenerTest extends OnMock {
-    @AutoClose("shutdownNow") final ExecutorService pool = Executors.newCachedThreadPool(task -> new Thread(task, "theirs"));
+    @AutoClose("shutdownNow") final ExecutorService pool =
+            Executors.newCachedThreadPool(task -> new Thread(task, "theirs"));
 
     private void start(Consumer consumer, boolean onExecutor, MessageListener listener) {
         if (onExecutor) {

@@ -14,7 +14,8 @@ class MockClusterTest extends OnMock {
             shaped.createTopic(TOPIC, 2);
             assertEquals(6, sender.queues(TOPIC).size());
             shaped.cutConnections("broker-c-slave");
-            assertFails(ErrorCode.UNSUPPORTED, () -> sender.send(OutgoingMessage.builder(TOPIC, "x").delay(LONG).build()));
+            assertFails(ErrorCode.UNSUPPORTED, () ->
+                    sender.send(OutgoingMessage.builder(TOPIC, "x").delay(LONG).build()));
         }
         assertFails(ErrorCode.INVALID_ARGUMENT, () -> MockCluster.builder().brokers(27).start());
         assertFails(ErrorCode.INVALID_ARGUMENT, () -> cluster.stopNode("broker-z"));

@@ -46,12 +46,14 @@ abstract class OnMock {
     }
 
     final Producer.Builder producer() {
-        return Producer.builder().nameServers(cluster.nameServers()).set("send_timeout_ms", LONG).set("request_timeout_ms", LONG);
+        return Producer.builder().nameServers(cluster.nameServers()).set("send_timeout_ms", LONG)
+                .set("request_timeout_ms", LONG);
     }
 
     final Consumer.Builder consumer() {
         return Consumer.builder().nameServers(cluster.nameServers()).group(GROUP)
-                .set("from", "first").set("client_ip", "127.0.0.1").set("retry_pause_ms", 10).set("drain_timeout_ms", LONG);
+                .set("from", "first").set("client_ip", "127.0.0.1").set("retry_pause_ms", 10)
+                .set("drain_timeout_ms", LONG);
     }
 
     static Consumer subscribed(Consumer.Builder builder) {
@@ -62,7 +64,8 @@ abstract class OnMock {
 
     /** Their bodies are their numbers. */
     final void fill(int count) throws InterruptedException {
-        producer.sendBatch(numbers(count).stream().map(body -> OutgoingMessage.of(TOPIC, body)).collect(Collectors.toList()));
+        producer.sendBatch(numbers(count).stream().map(body ->
+                OutgoingMessage.of(TOPIC, body)).collect(Collectors.toList()));
     }
 
     static List<String> numbers(int count) {

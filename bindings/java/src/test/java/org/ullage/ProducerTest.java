@@ -23,14 +23,16 @@ class ProducerTest extends OnMock {
 
     /** One large message fills its buffer. */
     private Producer.Builder cramped() {
-        return producer().set("send_buffer_bytes", "16KiB").set("compression", "none").set("send_async_timeout_ms", LONG);
+        return producer().set("send_buffer_bytes", "16KiB").set("compression", "none")
+                .set("send_async_timeout_ms", LONG);
     }
 
     @Test
     void eachFutureGetsItsOwnResultBeforeAFlushReturns() throws Exception {
         Map<String, String> ids = new ConcurrentHashMap<>();
         numbers(1000).parallelStream().forEach(
-                body -> producer.sendAsync(OutgoingMessage.of(TOPIC, body)).thenAccept(result -> ids.put(body, result.id())));
+                body -> producer.sendAsync(OutgoingMessage.of(TOPIC, body)).thenAccept(result ->
+                        ids.put(body, result.id())));
         producer.flush(LONG);
         assertEquals(1000, ids.size());
         try (Consumer consumer = subscribed(consumer().set("batch_size", 500))) {
@@ -45,7 +47,8 @@ class ProducerTest extends OnMock {
         assertEquals(3, results.stream().map(SendResult::offsetId).distinct().count());
         assertFails(ErrorCode.INVALID_MESSAGE, producer.sendBatchAsync(List.of()));
         assertFails(ErrorCode.INVALID_MESSAGE, () -> producer.sendBatch(List.of()));
-        assertFails(ErrorCode.INVALID_MESSAGE, producer.sendBatchAsync(List.of(ORDER, OutgoingMessage.of("other", "x"))));
+        assertFails(ErrorCode.INVALID_MESSAGE,
+                producer.sendBatchAsync(List.of(ORDER, OutgoingMessage.of("other", "x"))));
     }
 
     @Test
@@ -150,6 +153,7 @@ class ProducerTest extends OnMock {
     void statsAndMetricsCountWhatHappened() throws Exception {
         fill(3);
         assertTrue(producer.stats().contains("\"stored\":3"), producer.stats());
-        assertTrue(producer.metrics().lines().anyMatch(line -> line.matches("ullage_.*stored.* 3")), producer.metrics());
+        assertTrue(producer.metrics().lines().anyMatch(line -> line.matches("ullage_.*stored.* 3")),
+                producer.metrics());
     }
 }
