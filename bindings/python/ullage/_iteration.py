@@ -27,14 +27,16 @@ class Pace:
     def __init__(self, size_max: int) -> None:
         self.size = 1
         self._size_max = size_max
-        self._began = 0.0
 
-    def begin(self, table: Table) -> None:
-        self._began = monotonic()
-        table.expires = min(table.expires, self._began + _BATCH_MAX_SECONDS)
-
-    def end(self, table: Table) -> None:
-        took = monotonic() - self._began
+    def hand_out(self, table: Table, messages: list[Message]) -> Generator[Message, None, None]:
+        began = monotonic()
+        table.expires = min(table.expires, began + _BATCH_MAX_SECONDS)
+        for message in messages:
+            yield message
+            table.finished += 1
+            if monotonic() > table.expires:
+                break
+        took = monotonic() - began
         if took > 2 * _BATCH_SECONDS:
             self.size = max(1, int(table.finished * _BATCH_SECONDS / took))
         elif took < _BATCH_SECONDS / 2 and table.finished >= self.size:
@@ -55,13 +57,7 @@ def iterate(
                 return
             if not messages:
                 return
-            pace.begin(table)
-            for message in messages:
-                yield message
-                table.finished += 1
-                if monotonic() > table.expires:
-                    break
-            pace.end(table)
+            yield from pace.hand_out(table, messages)
         finally:
             member.finish(table)
 
@@ -79,13 +75,8 @@ async def iterate_async(
                 messages = member.take(table, 0, pace.size)
             except ClosedError:
                 return
-            pace.begin(table)
-            for message in messages:
+            for message in pace.hand_out(table, messages):
                 yield message
-                table.finished += 1
-                if monotonic() > table.expires:
-                    break
-            pace.end(table)
         finally:
             member.finish(table)
         if messages:
