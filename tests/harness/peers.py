@@ -64,12 +64,14 @@ class JavaPeers:
         jvm_options: Sequence[str] = _QUICK_START,
         lifetime_s: int = 600,
         name_servers: str | None = None,
+        java: Sequence[str] = ("java",),
     ) -> None:
         self._cluster = cluster
         self._children = children
         self._user = user or cluster.state.users.get("admin")
         self._jvm_options = jvm_options
         self._lifetime_s = lifetime_s
+        self._java = java
         self._name_servers = name_servers or cluster.name_servers
 
     def producer(
@@ -133,6 +135,7 @@ class JavaPeers:
         allocation: str = "averagely",
         shutdown_wait_ms: int = 0,
         instance_name: str | None = None,
+        ownership_check_ms: int = 10,
     ) -> JavaPeer:
         """Consumes until stopped.
 
@@ -156,6 +159,7 @@ class JavaPeers:
             "allocation": allocation,
             "shutdown_wait_ms": shutdown_wait_ms,
             "instance_name": instance_name,
+            "ownership_check_ms": ownership_check_ms,
         }
         return self._start("Consumer", options)
 
@@ -172,7 +176,7 @@ class JavaPeers:
         properties = {"user.home": self._children.directory, "rocketmq.client.logLevel": "WARN"}
         properties |= {"rocketmq.log.level": "WARN", **tls_client_properties(self._cluster.state)}
         command = [
-            *["java", *self._jvm_options, "-XX:+DisplayVMOutputToStderr"],
+            *[*self._java, *self._jvm_options, "-XX:+DisplayVMOutputToStderr"],
             *(f"-D{name}={value}" for name, value in properties.items()),
             *["-cp", peer_class_path(self._cluster.version), main],
             *(f"{name}={value}" for name, value in arguments.items()),

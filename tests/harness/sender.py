@@ -1,6 +1,7 @@
 """Our producer and admin in a child process. tests/drivers/sender.rs describes the options."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from .children import Children
@@ -17,12 +18,12 @@ def start_sender(
     mode: str = "sync",
     *,
     profile: str = "debug",
-    program: Path | None = None,
+    command: Sequence[object] = (),
     **options: object,
 ) -> JavaPeer:
     """It logs the same events as a Java producer, so the same class reads them."""
     options = {"name_servers": cluster.name_servers, "topic": topic, "mode": mode, **options}
-    command = [program or _TARGET / profile / "examples" / "sender"]
+    command = command or [_TARGET / profile / "examples" / "sender"]
     arguments = [f"{name}={value}" for name, value in options.items()]
     sender = JavaPeer([*command, *arguments], children.new_files("sender"))
     children.adopt(sender)

@@ -20,8 +20,6 @@ import org.apache.rocketmq.common.message.MessageQueue;
 
 /** The official push consumer, logging each message. tests/harness/peers.py has its options. */
 public final class Consumer {
-    private static final int OWNERSHIP_CHECK_MILLIS = 10;
-
     private final Peer peer;
     private final DefaultMQPushConsumer consumer;
 
@@ -57,7 +55,7 @@ public final class Consumer {
                 logOwned(owned);
                 logged = owned;
             }
-        } while (!peer.awaitStop(OWNERSHIP_CHECK_MILLIS, TimeUnit.MILLISECONDS));
+        } while (!peer.awaitStop(peer.number("ownership_check_ms"), TimeUnit.MILLISECONDS));
         peer.log(Peer.event("stopping"));
         consumer.shutdown();
         logOwned(List.of());

@@ -21,6 +21,8 @@ from .schedule import CHANGING_SITE, MEMBER_SITES, SENDER_SITE
 
 OFFICIAL = "official"
 _THREADS = 4
+# Linux may share the processor by session. In a single one, a JVM that starts holds up the relays.
+_OWN_SESSION = "setsid"
 
 
 @dataclass
@@ -79,12 +81,12 @@ class Clients:
 
     def start_senders(self) -> None:
         rate = self._setup.rate
-        self._start_sender("sync", rate=rate // 2, threads=8, sharding_keys=64)
-        self._start_sender("async", rate=rate // (4 if self._setup.official else 2))
         if self._setup.official:
             peers = self._official(self._senders, SENDER_SITE)
             sender = peers.producer(self.topic, rate=rate // 4, size=100)
             self._journal.log("sender", process=self._journal.name(sender), program=OFFICIAL)
+        self._start_sender("sync", rate=rate // 2, threads=8, sharding_keys=64)
+        self._start_sender("async", rate=rate // (4 if self._setup.official else 2))
 
     def stop_senders(self) -> None:
         self._close([sender for sender in self._senders.started if isinstance(sender, JavaPeer)])
@@ -135,14 +137,17 @@ class Clients:
 
     def _official(self, children: Children, site: str) -> JavaPeers:
         name_servers, lifetime_s = self._links.name_servers(site), self._setup.lifetime_s
-        return JavaPeers(self._cluster, children, lifetime_s=lifetime_s, name_servers=name_servers)
+        java = (_OWN_SESSION, "java")
+        return JavaPeers(
+            self._cluster, children, lifetime_s=lifetime_s, name_servers=name_servers, java=java
+        )
 
     def _start_sender(self, mode: str, **options: object) -> None:
         options |= self._common_options(SENDER_SITE)
         options |= {"prefix": f"{mode}-", "lifetime_s": self._setup.lifetime_s}
-        program = self._programs.sender
+        command = [_OWN_SESSION, self._programs.sender]
         sender = start_sender(
-            self._senders, self._cluster, self.topic, mode, profile="", program=program, **options
+            self._senders, self._cluster, self.topic, mode, profile="", command=command, **options
         )
         self._journal.log("sender", process=self._journal.name(sender), program=mode)
         self._journal.watch(sender)
@@ -153,14 +158,19 @@ class Clients:
             options = self._common_options(site) | {"group": group.name, "from": "first"}
             options |= {"ordering": group.ordering, "concurrency": _THREADS, "retry_pause_ms": 100}
             arguments = [self.topic, *(f"{name}={value}" for name, value in options.items())]
-            command = [*self._programs.members[program], *arguments]
+            command = [_OWN_SESSION, *self._programs.members[program], *arguments]
             member = JavaPeer(command, group.children.new_files(program.lower()))
             group.children.adopt(member)
             member.wait_until(lambda: member.events("started"), "its start")
         else:
             orderly = group.ordering != "none"
             member = self._official(group.children, site).consumer(
-                self.topic, group.name, orderly=orderly, threads=_THREADS, work_ms=5
+                self.topic,
+                group.name,
+                orderly=orderly,
+                threads=_THREADS,
+                work_ms=5,
+                ownership_check_ms=1000,
             )
         group.running[site] = member
         self._journal.log(
