@@ -34,7 +34,7 @@ class Verdict:
     excusable: float = 0
     # Each stalled queue's longest wait without a fault.
     stalled: dict[Queue, tuple[float, Send]] = field(default_factory=dict)
-    # For each fault: the longest that a message stored before the next one waited after the cure.
+    # For each fault: the longest wait without a fault of the messages stored until the next one.
     waits: list[float] = field(default_factory=list)
 
     def findings(self) -> Iterator[str]:
@@ -186,13 +186,15 @@ def _judge_flow(logs: Logs, calls: dict[str, list[Call]], verdict: Verdict) -> N
         if not send.queue or send.keys not in calls:
             continue
         begun = min(call.start for call in calls[send.keys])
-        if (latest := bisect_right(starts, send.end) - 1) >= 0:
-            wait = begun - max(send.end, logs.faults[latest].end)
+        latest = bisect_right(starts, send.end) - 1
+        # Most waits are too short to matter, even with their faults.
+        if latest >= 0 and begun - send.end <= min(limit, verdict.waits[latest]):
+            continue
+        wait = _calm_time(logs, send.end, begun)
+        if latest >= 0:
             verdict.waits[latest] = max(verdict.waits[latest], wait)
-        if begun - send.end > limit:
-            calm = _calm_time(logs, send.end, begun)
-            if calm > verdict.stalled.get(send.queue, (limit,))[0]:
-                verdict.stalled[send.queue] = calm, send
+        if wait > verdict.stalled.get(send.queue, (limit,))[0]:
+            verdict.stalled[send.queue] = wait, send
 
 
 def _stored_again(logs: Logs) -> list[float]:
