@@ -1,0 +1,286 @@
+// Every export, given NULL in place of its handle and of each other pointer.
+
+#include "support.h"
+
+#define REFUSED(call) FAILS(call, INVALID_ARGUMENT, "is NULL")
+
+static void accessors_answer_with_nothing(void) {
+    ullage_view_t (*const batch_views[])(const ullage_batch_t *, size_t) = {
+        ullage_batch_body, ullage_batch_topic,       ullage_batch_tags,  ullage_batch_keys,
+        ullage_batch_id,   ullage_batch_queue_topic, ullage_batch_broker};
+    ullage_view_t (*const results_views[])(const ullage_results_t *, size_t) = {
+        ullage_results_id, ullage_results_offset_id, ullage_results_topic, ullage_results_broker};
+
+    ullage_producer_t *producer = new_producer("");
+    ullage_consumer_t *consumer = new_consumer("");
+    ullage_message_t message = order("a");
+    ullage_results_t *real_results;
+    ullage_queues_t *real_queues;
+    OK(ullage_producer_send(producer, &message, 1, &real_results, &error));
+    OK(ullage_producer_queues(producer, "orders", &real_queues, &error));
+    ullage_batch_t *real_batch = next_batch(consumer, 1);
+    ullage_event_t *real_event = next_event(consumer, ULLAGE_EVENT_ASSIGNED);
+
+    // No object, and then real ones with indexes out of range.
+    const size_t indexes[] = {0, 1, SIZE_MAX};
+    for (size_t round = 0; round < COUNT(indexes); round++) {
+        size_t at = indexes[round];
+        ullage_batch_t *batch = at ? real_batch : NULL;
+        ullage_results_t *results = at ? real_results : NULL;
+        ullage_queues_t *queues = at ? real_queues : NULL;
+        for (size_t i = 0; i < COUNT(batch_views); i++) {
+            CHECK(same(batch_views[i](batch, at), ""));
+        }
+        for (size_t i = 0; i < COUNT(results_views); i++) {
+            CHECK(same(results_views[i](results, at), ""));
+        }
+        CHECK(!ullage_batch_token(batch, at) && !ullage_batch_queue_id(batch, at));
+        CHECK(!ullage_batch_offset(batch, at) && !ullage_batch_attempt(batch, at));
+        CHECK(!ullage_batch_flag(batch, at) && !ullage_batch_born_ms(batch, at));
+        CHECK(!ullage_batch_stored_ms(batch, at) && same(ullage_batch_property(batch, at, "UNIQ_KEY"), ""));
+        CHECK(!ullage_batch_property_at(batch, at, 0, NULL, NULL));
+        CHECK(!ullage_results_tag(results, at) && !ullage_results_error(results, at));
+        CHECK(!ullage_results_queue_id(results, at) && !ullage_results_offset(results, at));
+        CHECK(!ullage_results_attempts(results, at));
+        CHECK(ullage_results_status(results, at) == ULLAGE_SEND_NOT_STORED);
+        CHECK(!*ullage_queues_topic(queues, at) && !*ullage_queues_broker(queues, at));
+        CHECK(!ullage_queues_id(queues, at) && !*ullage_event_member(at ? real_event : NULL, at));
+    }
+    CHECK(same(ullage_batch_property(real_batch, 0, NULL), ""));
+    CHECK(ullage_batch_property_at(real_batch, 0, 0, NULL, NULL));
+    CHECK(!ullage_batch_count(NULL) && !ullage_results_count(NULL) && !ullage_queues_count(NULL));
+    CHECK(!ullage_error_code(NULL) && !*ullage_error_message(NULL));
+    CHECK(!ullage_error_is_retriable(NULL) && !ullage_error_possibly_stored(NULL));
+    CHECK(!ullage_event_kind(NULL) && !*ullage_event_text(NULL) && !ullage_event_error(NULL));
+    CHECK(!ullage_event_queues(NULL) && !ullage_event_member_count(NULL));
+    CHECK(!ullage_event_own_position(NULL) && !ullage_event_needs_answer(NULL));
+    CHECK(!*ullage_mock_name_servers(NULL) && strcmp(ullage_version(), ULLAGE_VERSION) == 0);
+
+    char table[512];
+    size_t size = 1;
+    REFUSED(ullage_batch_pack(NULL, 8, 0, table, sizeof table, &size, &error));
+    CHECK(size == 0);
+    REFUSED(ullage_batch_pack(real_batch, 8, 0, NULL, sizeof table, &size, &error));
+    REFUSED(ullage_batch_pack(real_batch, 8, 0, table, sizeof table, NULL, &error));
+    REFUSED(ullage_results_pack(NULL, 8, table, sizeof table, &size, &error));
+    REFUSED(ullage_results_pack(real_results, 8, NULL, sizeof table, &size, &error));
+    REFUSED(ullage_results_pack(real_results, 8, table, sizeof table, NULL, &error));
+    REFUSED(ullage_batch_set_outcome(NULL, 0, ULLAGE_ACK, 0, &error));
+    REFUSED(ullage_event_choose(NULL, &size, 1, &error));
+    REFUSED(ullage_event_choose(real_event, NULL, 1, &error));
+    REFUSED(ullage_consumer_settle_batch(NULL, real_batch, ULLAGE_ACK, 0, NULL, &error));
+    REFUSED(ullage_consumer_answer(NULL, real_event, &error));
+
+    acknowledge(consumer, real_batch);
+    ullage_event_free(real_event);
+    ullage_results_free(real_results);
+    ullage_queues_free(real_queues);
+    end_consumer(consumer);
+    end_producer(producer);
+}
+
+static void configuration_refuses_null(void) {
+    ullage_config_t *config = new_config("");
+    char *value = "stale";
+    REFUSED(ullage_config_set(NULL, "group", "g", &error));
+    FAILS(ullage_config_set(config, NULL, "g", &error), INVALID_ARGUMENT, "name is NULL");
+    FAILS(ullage_config_set(config, "group", NULL, &error), INVALID_ARGUMENT, "value is NULL");
+    CHECK(ullage_config_set(config, NULL, NULL, NULL) == ULLAGE_ERROR_INVALID_ARGUMENT);
+    REFUSED(ullage_config_load(NULL, "", 0, &error));
+    REFUSED(ullage_config_load(config, NULL, 1, &error));
+    OK(ullage_config_load(config, NULL, 0, &error));
+    REFUSED(ullage_config_get(NULL, "group", &value, &error));
+    CHECK(value == NULL);
+    REFUSED(ullage_config_get(config, NULL, &value, &error));
+    REFUSED(ullage_config_get(config, "group", NULL, &error));
+
+    ullage_consumer_t *consumer;
+    ullage_producer_t *producer;
+    ullage_admin_t *admin;
+    REFUSED(ullage_consumer_new(config, NULL, &error));
+    REFUSED(ullage_producer_new(config, NULL, &error));
+    REFUSED(ullage_admin_new(config, NULL, &error));
+    REFUSED(ullage_consumer_new(NULL, &consumer, &error));
+    REFUSED(ullage_producer_new(NULL, &producer, &error));
+    REFUSED(ullage_admin_new(NULL, &admin, &error));
+    CHECK(!consumer && !producer && !admin);
+    ullage_config_free(config);
+
+    ullage_admin_free(NULL);
+    ullage_batch_free(NULL);
+    ullage_config_free(NULL);
+    ullage_consumer_free(NULL);
+    ullage_error_free(NULL);
+    ullage_event_free(NULL);
+    ullage_mock_free(NULL);
+    ullage_producer_free(NULL);
+    ullage_queues_free(NULL);
+    ullage_results_free(NULL);
+    ullage_string_free(NULL);
+}
+
+static void a_consumer_refuses_null(void) {
+    context_t context = {0};
+    ullage_batch_t *batch;
+    ullage_event_t *event;
+    ullage_queues_t *queues;
+    char *text;
+    int descriptor;
+    uint64_t token = 1;
+    int32_t outcome = ULLAGE_ACK;
+    REFUSED(ullage_consumer_subscribe(NULL, "orders", "*", &error));
+    REFUSED(ullage_consumer_subscribe_sql(NULL, "orders", "a = 1", &error));
+    REFUSED(ullage_consumer_unsubscribe(NULL, "orders", &error));
+    REFUSED(ullage_consumer_start(NULL, count_batch, &context, count_release, &error));
+    REFUSED(ullage_consumer_on_event(NULL, count_event, &context, count_release, &error));
+    REFUSED(ullage_consumer_poll(NULL, 0, &batch, &error));
+    REFUSED(ullage_consumer_poll_event(NULL, 0, &event, &error));
+    REFUSED(ullage_consumer_settle(NULL, &token, 1, outcome, 0, NULL, &error));
+    REFUSED(ullage_consumer_settle_each(NULL, &token, 1, &outcome, NULL, NULL, &error));
+    REFUSED(ullage_consumer_readiness_descriptor(NULL, &descriptor, &error));
+    REFUSED(ullage_consumer_set(NULL, "batch_size", "2", &error));
+    REFUSED(ullage_consumer_get(NULL, "batch_size", &text, &error));
+    REFUSED(ullage_consumer_set_queue_max_messages(NULL, 1, &error));
+    REFUSED(ullage_consumer_set_queue_max_bytes(NULL, 1, &error));
+    REFUSED(ullage_consumer_set_queue_max_span(NULL, 1, &error));
+    REFUSED(ullage_consumer_set_memory_budget_bytes(NULL, 1 << 20, &error));
+    REFUSED(ullage_consumer_set_rate_limit_messages(NULL, 1, &error));
+    REFUSED(ullage_consumer_set_concurrency(NULL, 1, &error));
+    REFUSED(ullage_consumer_pause(NULL, NULL, NULL, 0, &error));
+    REFUSED(ullage_consumer_resume(NULL, NULL, NULL, 0, &error));
+    REFUSED(ullage_consumer_seek(NULL, NULL, NULL, 0, ULLAGE_SEEK_FIRST, 0, &error));
+    REFUSED(ullage_consumer_assignment(NULL, &queues, &error));
+    REFUSED(ullage_consumer_client_id(NULL, &text, &error));
+    REFUSED(ullage_consumer_stats(NULL, &text, &error));
+    REFUSED(ullage_consumer_metrics(NULL, &text, &error));
+    REFUSED(ullage_consumer_leave(NULL, 0, &error));
+    REFUSED(ullage_consumer_rejoin(NULL, &error));
+    REFUSED(ullage_consumer_begin_close(NULL, 0, &error));
+    REFUSED(ullage_consumer_close(NULL, 0, &error));
+    CHECK(!batch && !event && !queues && !text && descriptor == -1);
+
+    ullage_consumer_t *consumer = new_idle_consumer("");
+    REFUSED(ullage_consumer_subscribe(consumer, NULL, "*", &error));
+    REFUSED(ullage_consumer_subscribe(consumer, "orders", NULL, &error));
+    REFUSED(ullage_consumer_subscribe_sql(consumer, NULL, "a = 1", &error));
+    REFUSED(ullage_consumer_subscribe_sql(consumer, "orders", NULL, &error));
+    REFUSED(ullage_consumer_unsubscribe(consumer, NULL, &error));
+    REFUSED(ullage_consumer_start(consumer, NULL, &context, count_release, &error));
+    REFUSED(ullage_consumer_on_event(consumer, NULL, &context, count_release, &error));
+    REFUSED(ullage_consumer_poll(consumer, 0, NULL, &error));
+    REFUSED(ullage_consumer_poll_event(consumer, 0, NULL, &error));
+    REFUSED(ullage_consumer_answer(consumer, NULL, &error));
+    REFUSED(ullage_consumer_settle(consumer, NULL, 1, outcome, 0, NULL, &error));
+    OK(ullage_consumer_settle(consumer, NULL, 0, outcome, 0, NULL, &error));
+    REFUSED(ullage_consumer_settle_each(consumer, NULL, 1, &outcome, NULL, NULL, &error));
+    REFUSED(ullage_consumer_settle_each(consumer, &token, 1, NULL, NULL, NULL, &error));
+    REFUSED(ullage_consumer_settle_batch(consumer, NULL, outcome, 0, NULL, &error));
+    REFUSED(ullage_consumer_readiness_descriptor(consumer, NULL, &error));
+    REFUSED(ullage_consumer_set(consumer, NULL, "2", &error));
+    REFUSED(ullage_consumer_set(consumer, "batch_size", NULL, &error));
+    REFUSED(ullage_consumer_get(consumer, NULL, &text, &error));
+    REFUSED(ullage_consumer_get(consumer, "batch_size", NULL, &error));
+    REFUSED(ullage_consumer_pause(consumer, NULL, "broker-a", 0, &error));
+    REFUSED(ullage_consumer_assignment(consumer, NULL, &error));
+    REFUSED(ullage_consumer_client_id(consumer, NULL, &error));
+    REFUSED(ullage_consumer_stats(consumer, NULL, &error));
+    REFUSED(ullage_consumer_metrics(consumer, NULL, &error));
+    CHECK(context.releases == 4);
+    end_consumer(consumer);
+}
+
+static void a_producer_refuses_null(void) {
+    context_t context = {0};
+    ullage_message_t message = order("a");
+    ullage_results_t *results;
+    ullage_queues_t *queues;
+    char *text;
+    int descriptor;
+    REFUSED(ullage_producer_send(NULL, &message, 1, &results, &error));
+    REFUSED(ullage_producer_send_async(NULL, &message, 1, 0, 0, &error));
+    REFUSED(ullage_producer_send_one_way(NULL, &message, 0, &error));
+    REFUSED(ullage_producer_poll(NULL, 1, 0, &results, &error));
+    REFUSED(ullage_producer_on_results(NULL, count_results, &context, count_release, &error));
+    REFUSED(ullage_producer_readiness_descriptor(NULL, &descriptor, &error));
+    REFUSED(ullage_producer_queues(NULL, "orders", &queues, &error));
+    REFUSED(ullage_producer_set(NULL, "send_retries", "1", &error));
+    REFUSED(ullage_producer_stats(NULL, &text, &error));
+    REFUSED(ullage_producer_metrics(NULL, &text, &error));
+    REFUSED(ullage_producer_flush(NULL, 0, &error));
+    REFUSED(ullage_producer_close(NULL, 0, &error));
+
+    ullage_producer_t *producer = new_producer("");
+    REFUSED(ullage_producer_send(producer, NULL, 1, &results, &error));
+    REFUSED(ullage_producer_send_async(producer, NULL, 1, 0, 0, &error));
+    REFUSED(ullage_producer_send_one_way(producer, NULL, 0, &error));
+    REFUSED(ullage_producer_poll(producer, 1, 0, NULL, &error));
+    REFUSED(ullage_producer_on_results(producer, NULL, &context, count_release, &error));
+    REFUSED(ullage_producer_readiness_descriptor(producer, NULL, &error));
+    REFUSED(ullage_producer_queues(producer, NULL, &queues, &error));
+    REFUSED(ullage_producer_queues(producer, "orders", NULL, &error));
+    REFUSED(ullage_producer_set(producer, NULL, "1", &error));
+    REFUSED(ullage_producer_set(producer, "send_retries", NULL, &error));
+    REFUSED(ullage_producer_stats(producer, NULL, &error));
+    REFUSED(ullage_producer_metrics(producer, NULL, &error));
+    ullage_message_t broken[] = {message, message, message, message};
+    broken[0].topic = NULL;
+    broken[1].body = NULL;
+    broken[2].property_count = broken[3].property_count = 1;
+    broken[3].properties = (const char *[]){"name", NULL};
+    for (size_t i = 0; i < COUNT(broken); i++) {
+        REFUSED(ullage_producer_send(producer, &broken[i], 1, NULL, &error));
+    }
+    end_producer(producer);
+    CHECK(context.releases == 2 && stored("orders") == 0);
+}
+
+static void an_admin_and_a_mock_refuse_null(void) {
+    ullage_admin_t *real = new_admin();
+    char *text;
+    uint64_t count;
+    int64_t offset;
+    // No handle, and then no name.
+    for (int has_handle = 0; has_handle < 2; has_handle++) {
+        const char *name = has_handle ? NULL : "orders";
+        ullage_admin_t *admin = has_handle ? real : NULL;
+        ullage_mock_t *cluster = has_handle ? mock : NULL;
+        REFUSED(ullage_admin_create_topic(admin, name, 1, &error));
+        REFUSED(ullage_admin_delete_topic(admin, name, &error));
+        REFUSED(ullage_admin_route(admin, name, &text, &error));
+        REFUSED(ullage_admin_resize_topic(admin, name, 1, false, NULL, &error));
+        REFUSED(ullage_admin_group_status(admin, name, &text, &error));
+        REFUSED(ullage_admin_reset_offsets(admin, name, "orders", ULLAGE_SEEK_LAST, 0, NULL, &error));
+        REFUSED(ullage_admin_reset_offsets(admin, "billing", name, ULLAGE_SEEK_LAST, 0, NULL, &error));
+        REFUSED(ullage_admin_dead_letters(admin, name, 1, &text, &error));
+        REFUSED(ullage_admin_replay_dead_letters(admin, name, 1, NULL, &error));
+        REFUSED(ullage_admin_set(admin, name, "1", &error));
+        REFUSED(ullage_mock_create_topic(cluster, name, 1, &error));
+        REFUSED(ullage_mock_delete_topic(cluster, name, &error));
+        REFUSED(ullage_mock_stop_node(cluster, name, &error));
+        REFUSED(ullage_mock_freeze_node(cluster, name, &error));
+        REFUSED(ullage_mock_start_node(cluster, name, &error));
+        REFUSED(ullage_mock_cut_connections(cluster, name, &error));
+        REFUSED(ullage_mock_fail_next(cluster, name, 310, 1, 1, "", &error));
+        REFUSED(ullage_mock_fail_next(cluster, "broker-a", 310, 1, 1, name, &error));
+        REFUSED(ullage_mock_delay_next(cluster, name, 310, 1, 1, &error));
+        REFUSED(ullage_mock_message_count(cluster, name, &count, &error));
+        REFUSED(ullage_mock_committed_offset(cluster, name, name, name, 0, &offset, &error));
+    }
+    REFUSED(ullage_admin_route(real, "orders", NULL, &error));
+    REFUSED(ullage_admin_group_status(real, "billing", NULL, &error));
+    REFUSED(ullage_admin_dead_letters(real, "billing", 1, NULL, &error));
+    REFUSED(ullage_admin_close(NULL, 0, &error));
+    REFUSED(ullage_mock_new(NULL, NULL, &error));
+    REFUSED(ullage_mock_clear_faults(NULL, &error));
+    REFUSED(ullage_mock_message_count(mock, "orders", NULL, &error));
+    REFUSED(ullage_mock_committed_offset(mock, "billing", "orders", "broker-a", 0, NULL, &error));
+    ullage_admin_free(real);
+}
+
+int main(int argc, char **argv) {
+    RUN(accessors_answer_with_nothing);
+    RUN(configuration_refuses_null);
+    RUN(a_consumer_refuses_null);
+    RUN(a_producer_refuses_null);
+    RUN(an_admin_and_a_mock_refuse_null);
+}

@@ -1,0 +1,208 @@
+// What ullage.hpp adds to the C ABI: ownership, lambdas and exceptions.
+
+#include <atomic>
+#include <iostream>
+
+#include <poll.h>
+#include <ullage_mock.hpp>
+
+#include "support.hpp"
+
+using namespace ullage;
+
+static_assert(!std::is_copy_constructible_v<Consumer> && std::is_nothrow_move_assignable_v<Consumer>);
+static_assert(!std::is_copy_constructible_v<Batch> && std::is_nothrow_move_constructible_v<Batch>);
+
+static const Queue queue{"orders", "broker-a", 0};
+static const int32_t send_request = 310, no_permission = 16;
+
+static Config config(const MockCluster &mock, const char *more = "") {
+    Config options{{"name_servers", mock.name_servers()}, {"group", "billing"}, {"from", "first"}};
+    options.load("request_timeout_ms=30s\nsend_timeout_ms=60s\ncommit_interval_ms=10").load(more);
+    return options;
+}
+
+static Consumer subscriber(const MockCluster &mock, const char *more = "") {
+    Consumer consumer(config(mock, more));
+    consumer.subscribe("orders");
+    return consumer;
+}
+
+static void an_exception_retries_what_has_no_outcome_of_its_own(MockCluster &mock) {
+    Producer(config(mock)).send_batch({{"orders", "a"}, {"orders", "b"}});
+    Consumer consumer = subscriber(mock, "batch_size=2\nbatch_wait_ms=60s");
+    std::atomic<int> retried = 0;
+    consumer.start([&](const Batch &batch) {
+        if (batch[0].attempt() == 1) {
+            consumer.set("batch_size", "1");
+            batch[0].set_outcome(Outcome::ack);
+            throw "not even a std::exception";
+        }
+        retried += batch[0].body() == "b" ? 1 : 100;
+        return Outcome::dead_letter;
+    });
+    AWAIT(mock.message_count("%DLQ%billing") == 1);
+    consumer.close(patience);
+    CHECK(retried == 1 && mock.message_count("%RETRY%billing") == 1 && mock.committed_offset("billing", queue) == 2);
+
+    Admin admin(config(mock));
+    CHECK(contains(admin.dead_letters("billing", 10), "\"body\":\"b\"") && admin.replay_dead_letters("billing") == 1);
+    CHECK(contains(admin.reset_offsets("billing", "orders", Position::first), "\"offset\":0"));
+    CHECK(contains(admin.group_status("billing"), "orders"));
+    CHECK(contains(admin.resize_topic("orders", 2), "\"finished\":true"));
+    admin.set("request_timeout_ms", "40s");
+    admin.delete_topic("orders");
+    FAILS(admin.route("orders"), TOPIC_NOT_FOUND, "orders");
+}
+
+static void a_lambda_is_destroyed_once_whether_or_not_it_was_taken(MockCluster &mock) {
+    auto witness = std::make_shared<int>();
+    {
+        Consumer consumer(config(mock));
+        Producer producer(config(mock));
+        auto only_movable = [own = std::make_unique<int>(), witness](const Batch &) {};
+        consumer.start(std::move(only_movable));
+        consumer.on_event([witness](const Event &) {});
+        producer.on_results([witness](const SendResult &) {});
+        FAILS(consumer.start([witness](const Batch &) {}), INVALID_STATE, "already");
+        FAILS(consumer.on_event([witness](const Event &) {}), INVALID_STATE, "already");
+        FAILS(producer.on_results([witness](const SendResult &) {}), INVALID_STATE, "already");
+        Consumer heir = std::move(consumer);
+        FAILS(consumer.subscribe("orders"), INVALID_ARGUMENT, "consumer is NULL");
+        CHECK(witness.use_count() == 4);
+    }
+    AWAIT(witness.use_count() == 1);
+}
+
+static void a_batch_outlives_its_consumer_and_settles_nothing(MockCluster &mock) {
+    OutgoingMessage flagged("orders", "b");
+    flagged.flag = -7;
+    Producer({{"name_servers", mock.name_servers()}}).send_batch({{"orders", "a"}, flagged});
+    Batch batch;
+    {
+        Consumer consumer = subscriber(mock, "batch_size=2\nbatch_wait_ms=60s");
+        batch = consumer.poll(patience);
+        CHECK(consumer.settle({{batch[0].token(), Outcome::ack}, {batch[0].token(), Outcome::retry, 1s}}) == 1);
+        AWAIT(mock.committed_offset("billing", queue) == 1);
+    }
+    std::vector<Message> messages(batch.begin(), batch.end());
+    CHECK(messages.size() == 2 && messages[1].body() == "b" && messages[1].flag() == -7);
+    CHECK(mock.committed_offset("billing", queue) == 1 && !mock.committed_offset("nobody", queue));
+}
+
+static void events_go_on_after_an_exception_and_choose_queues(MockCluster &mock) {
+    mock.create_topic("orders", 3);
+    Consumer consumer(config(mock, "allocation=custom"));
+    std::atomic<bool> is_missing = false;
+    consumer.on_event([&](const Event &event) {
+        if (event.kind() == EventKind::allocate && event.members().at(event.own_position()) == consumer.client_id()) {
+            event.choose(event.queues()[0].topic == "orders" ? std::vector<size_t>{2} : std::vector<size_t>{});
+        } else if (event.error() && event.error()->code() == ULLAGE_ERROR_TOPIC_NOT_FOUND) {
+            is_missing = is_missing || contains(event.text(), "missing");
+        }
+        throw std::runtime_error("planted");
+    });
+    consumer.subscribe_sql("missing", "amount > 1");
+    AWAIT(is_missing.load());
+    consumer.subscribe("orders");
+    AWAIT(consumer.assignment() == std::vector<Queue>{{"orders", "broker-a", 2}});
+    consumer.close(patience);
+}
+
+static void a_consumer_is_steered_and_driven_by_its_descriptor(MockCluster &mock) {
+    Consumer consumer = subscriber(mock, "confirm_revoke=true");
+    consumer.set_queue_max_bytes(1001);
+    consumer.set_queue_max_span(1002);
+    consumer.set_memory_budget_bytes(1000003);
+    consumer.set_rate_limit_messages(1004.5);
+    consumer.set_concurrency(5);
+    CHECK(consumer.get("queue_max_bytes") == "1001" && consumer.get("queue_max_span") == "1002");
+    CHECK(consumer.get("rate_limit_messages") == "1004.5" && consumer.get("concurrency") == "5");
+    CHECK(contains(consumer.metrics(), " 1000003\n"));
+    AWAIT(consumer.assignment().size() == 1);
+    consumer.pause(queue);
+    FAILS(consumer.pause(""), INVALID_STATE, "");
+    Producer(config(mock)).send({"orders", "a"});
+    CHECK(consumer.poll(100ms).empty());
+    consumer.resume(queue);
+    CHECK(consumer.settle(consumer.poll(patience), Outcome::ack) == 1);
+
+    consumer.leave(0ms);
+    for (bool is_answered = false; !is_answered;) {
+        pollfd ready{consumer.readiness_descriptor(), POLLIN, 0};
+        CHECK(poll(&ready, 1, int(patience.count())) == 1);
+        std::optional<Event> event = consumer.poll_event(0ms);
+        if ((is_answered = event && event->needs_answer())) consumer.answer(*event);
+    }
+    consumer.leave(patience);
+    consumer.rejoin();
+    consumer.set("confirm_revoke", "false");
+    consumer.begin_close(patience);
+    FAILS(consumer.poll(Duration::max()), CLOSED, "closed");
+}
+
+static void a_choosers_exception_leaves_the_send_and_a_zero_byte_is_refused(MockCluster &mock) {
+    mock.create_topic("orders", 3);
+    Producer producer(config(mock));
+    OutgoingMessage message("orders", "a");
+    message.choose_queue = [](const std::vector<Queue> &queues) { return queues.size() - 1; };
+    CHECK(producer.send(message).queue == producer.queues("orders").back());
+    message.choose_queue = [](const std::vector<Queue> &) -> size_t { throw Error(77, "planted"); };
+    CHECK(fails([&] { producer.send_async(message, 0, 0ms); }, 77, "planted"));
+    message = {"orders", "a"};
+    message.properties["name"] = std::string("cut\0off", 7);
+    FAILS(producer.send(message), INVALID_ARGUMENT, "zero byte");
+    message.properties.clear();
+    message.delay = 1s;
+    message.delay_level = 1;
+    FAILS(producer.send_one_way(message, 0ms), INVALID_ARGUMENT, "only one");
+    FAILS(producer.send_batch({}), INVALID_ARGUMENT, "");
+    producer.close(patience);
+    CHECK(mock.message_count("orders") == 1 && version() == ULLAGE_VERSION);
+}
+
+static void each_result_reaches_a_handler_that_throws(MockCluster &mock) {
+    std::vector<SendResult> results;
+    Producer producer(config(mock));
+    producer.set("send_retries", "0");
+    producer.on_results([&](const SendResult &result) {
+        results.push_back(result);
+        throw std::runtime_error("planted");
+    });
+    mock.fail_next("broker-a", send_request, 1, no_permission, "not for you");
+    producer.send_async({"orders", "a"}, 7, 0ms);
+    producer.flush(patience);
+    producer.send_batch_async({{"orders", "b"}, {"orders", "c"}}, 10, 0ms);
+    producer.close(patience);
+    CHECK(results.size() == 3 && results[0].tag == 7 && results[0].status == ULLAGE_SEND_NOT_STORED);
+    CHECK(contains(results[0].error->what(), "not for you") && !results[0].error->possibly_stored());
+    CHECK(results[2].tag == 11 && results[2].queue == queue && results[2].offset == 1 && !results[2].error);
+    CHECK(results[2].attempts == 1 && results[2].offset_id.size() == 32 && results[2].id != results[1].id);
+    CHECK(contains(producer.stats(), "\"stored\":2") && contains(producer.metrics(), "ullage_"));
+}
+
+#define RUN(test) run(#test, test)
+
+static void run(const char *name, void (*test)(MockCluster &)) {
+    std::cout << name << std::endl;
+    const int64_t delay_ms = 10;
+    ullage_mock_options_t options{};
+    options.delay_levels_ms = &delay_ms;
+    options.delay_level_count = 1;
+    MockCluster mock(options);
+    mock.create_topic("orders", 1);
+    test(mock);
+}
+
+int main() try {
+    RUN(an_exception_retries_what_has_no_outcome_of_its_own);
+    RUN(a_lambda_is_destroyed_once_whether_or_not_it_was_taken);
+    RUN(a_batch_outlives_its_consumer_and_settles_nothing);
+    RUN(events_go_on_after_an_exception_and_choose_queues);
+    RUN(a_consumer_is_steered_and_driven_by_its_descriptor);
+    RUN(a_choosers_exception_leaves_the_send_and_a_zero_byte_is_refused);
+    RUN(each_result_reaches_a_handler_that_throws);
+} catch (const std::exception &failure) {
+    std::cerr << failure.what() << '\n';
+    return 1;
+}
