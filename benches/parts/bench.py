@@ -1,4 +1,4 @@
-"""What the consumer's benchmarks share: the command line, the cluster and the tables."""
+"""What the benchmarks share: the command line, the cluster and the tables."""
 
 import argparse
 import os
@@ -7,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,11 +21,14 @@ from harness.children import Children
 from harness.cluster import Cluster
 from harness.member import Member, start_member
 from harness.peers import JavaPeer, JavaPeers
+from harness.processes import HarnessError
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "measurements.md"
 # The JVM's own compilers and collector, and a heap that holds what its thresholds let in.
 JVM_OPTIONS = ("-Xmx4g",)
+# What a failing process leads to. A timeout is an OSError, and bad output a ValueError.
+FAILURES = (HarnessError, OSError, ValueError, subprocess.SubprocessError)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,8 +52,7 @@ class Table:
         print(_row(self.rows[-1]), file=sys.stderr, flush=True)
 
     def __str__(self) -> str:
-        head = [*self.columns, "Load", "Target"]
-        return "\n".join([_row(head), "|" + "---|" * len(head), *map(_row, self.rows)])
+        return markdown([*self.columns, "Load", "Target"], self.rows)
 
 
 class Clients:
@@ -107,61 +110,98 @@ def total(member: Member, name: str, start_us: float = 0, end_us: float = float(
     return sum(t[name] for t in member.events("tally") if start_us <= t["start_us"] < end_us)
 
 
-def main(
-    description: str | None, parts: Mapping[str, Callable[[Bench], Table]], versions: Sequence[str]
-) -> None:
-    """Runs the parts, and exits with 1 if a target was missed."""
+def command_line(
+    description: str | None, parts: Collection[str], versions: Sequence[str], page: Path
+) -> argparse.ArgumentParser:
+    def part(name: str) -> str:
+        if name not in parts:
+            raise argparse.ArgumentTypeError(f"{name} is none of {', '.join(parts)}")
+        return name
+
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
+    parser.set_defaults(page=page, versions=versions)
+    parser.add_argument(
+        "parts", nargs="*", type=part, metavar="PART", help=f"any of {', '.join(parts)}"
+    )
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--rocketmq", choices=VERSIONS, help=f"by default {' and '.join(versions)}")
     where.add_argument("--cluster-dir", help="use this running two-master cluster")
-    parser.add_argument("--write", action="store_true", help=f"put the tables in docs/{PAGE.name}")
+    parser.add_argument("--write", action="store_true", help=f"put the tables in docs/{page.name}")
     parser.add_argument("--logs", type=Path, help="keep the processes' output in this directory")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(parts):
-        parser.error(f"no part is named {', '.join(sorted(unknown))}; there are {', '.join(parts)}")
-    build = ["cargo", "build", "--quiet", "--release", "--no-default-features", "--example=member"]
+    return parser
+
+
+def build_release(*arguments: str) -> None:
+    build = ["cargo", "build", "--quiet", "--release", "--no-default-features", *arguments]
     subprocess.run(build, cwd=ROOT, check=True)
 
+
+def main(
+    description: str | None, parts: Mapping[str, Callable[[Bench], Table]], versions: Sequence[str]
+) -> None:
+    arguments = command_line(description, parts, versions, PAGE).parse_args()
+    build_release("--example=member")
+    run(arguments, parts, nullcontext)
+
+
+def run(
+    arguments: argparse.Namespace,
+    parts: Mapping[str, Callable[[T], Table]],
+    equip: Callable[[Bench], AbstractContextManager[T]],
+    **cluster_options: Any,
+) -> None:
+    """Runs the parts on what `equip` makes, and exits with 1 if one fails or misses a target."""
+    versions = [arguments.rocketmq] if arguments.rocketmq else arguments.versions
     if arguments.cluster_dir:
         versions = [Cluster(arguments.cluster_dir).version]
-    missed = 0
-    for version in [arguments.rocketmq] if arguments.rocketmq else versions:
-        with _bench(version, arguments.cluster_dir, arguments.logs) as bench:
+    missed = failed = 0
+    for version in versions:
+        with _bench(version, arguments, cluster_options) as bench, equip(bench) as equipment:
             for name in arguments.parts or parts:
                 began = time.monotonic()
-                table = parts[name](bench)
+                try:
+                    table = parts[name](equipment)
+                except FAILURES:
+                    traceback.print_exc()
+                    failed += 1
+                    continue
                 text = f"RocketMQ {version}, {os.cpu_count()} cores:\n\n{table}"
                 print(f"\n## {name} ({time.monotonic() - began:.0f} s)\n\n{text}\n", flush=True)
                 missed += table.missed
                 if arguments.write:
-                    _write(name, version, text, table.figures)
-    sys.exit(f"Targets missed: {missed}" if missed else 0)
+                    _write(arguments.page, name, version, text, table.figures)
+    sys.exit(f"Targets missed: {missed}; parts failed: {failed}" if missed or failed else 0)
 
 
 @contextmanager
-def _bench(version: str, cluster_directory: str | None, logs: Path | None) -> Iterator[Bench]:
+def _bench(
+    version: str, arguments: argparse.Namespace, cluster_options: Mapping[str, Any]
+) -> Iterator[Bench]:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        if cluster_directory:
-            cluster = Cluster(cluster_directory)
+        if arguments.cluster_dir:
+            cluster = Cluster(arguments.cluster_dir)
         else:
-            cluster = stack.enter_context(Cluster.start(scratch / "cluster", version))
-        yield Bench(cluster, logs or scratch)
+            cluster = Cluster.start(scratch / "cluster", version, **cluster_options)
+            stack.enter_context(cluster)
+        yield Bench(cluster, arguments.logs or scratch)
 
 
-def _write(name: str, version: str, text: str, figures: Mapping[str, str]) -> None:
+def _write(page: Path, name: str, version: str, text: str, figures: Mapping[str, str]) -> None:
     """Replaces what stands between `<!-- NAME -->`, or `<!-- NAME VERSION -->`, and the end mark."""
     marks = rf"(<!-- {name}(?: {re.escape(version)})? -->\n).*?(<!-- end -->)"
-    page, count = re.subn(
-        marks, lambda found: f"{found[1]}{text}\n{found[2]}", PAGE.read_text(), flags=re.DOTALL
+    written, count = re.subn(
+        marks, lambda found: f"{found[1]}{text}\n{found[2]}", page.read_text(), flags=re.DOTALL
     )
     if count != 1:
-        sys.exit(f"{PAGE} needs one place for the table {name}, and has {count}")
-    PAGE.write_text(page)
+        sys.exit(f"{page} needs one place for the table {name}, and has {count}")
+    page.write_text(written)
     for file, contents in figures.items():
-        PAGE.with_name(file).write_text(contents)
+        page.with_name(file).write_text(contents)
+
+
+def markdown(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join([_row(head), "|" + "---|" * len(head), *map(_row, rows)])
 
 
 def _row(cells: Sequence[str]) -> str:

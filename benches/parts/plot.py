@@ -1,6 +1,6 @@
-"""Stacked line charts over phases of equal length, as a small SVG."""
+"""Small SVG charts: stacked lines over phases of equal length, and bars."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 LEFT, WIDTH, TOP, HEIGHT, GAP = 50, 600, 50, 100, 34
@@ -15,13 +15,7 @@ class Panel(NamedTuple):
 def draw(panels: Sequence[Panel], phases: Sequence[str]) -> str:
     """The first line of each panel is drawn on top."""
     bottom = TOP + len(panels) * (HEIGHT + GAP) - GAP
-    parts = [
-        (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 10}" '
-            f'height="{bottom + 26}" font-family="sans-serif" font-size="12">'
-        ),
-        '<rect width="100%" height="100%" fill="white"/>',
-    ]
+    parts = _canvas(LEFT + WIDTH + 10, bottom + 26)
     for index, name in enumerate(panels[0].lines):
         parts.append(_text(LEFT + 150 * index, 18, f"━ {name}", colour=COLOURS[index]))
     for index, phase in enumerate(phases):
@@ -31,6 +25,38 @@ def draw(panels: Sequence[Panel], phases: Sequence[str]) -> str:
     for index, panel in enumerate(panels):
         parts += _panel(panel, TOP + index * (HEIGHT + GAP), len(phases))
     return "\n".join([*parts, "</svg>\n"])
+
+
+def bars(
+    names: Sequence[str], panels: Mapping[str, Sequence[float]], stressed: Collection[str]
+) -> str:
+    """Panels side by side, each with a bar for every name."""
+    left, width, pitch = 250, 190, 20
+    parts = _canvas(left + width * len(panels), 36 + pitch * len(names))
+    for row, name in enumerate(names):
+        parts.append(_text(left - 8, 42 + pitch * row, name, "end"))
+    for column, (title, values) in enumerate(panels.items()):
+        x = left + width * column
+        parts.append(_text(x, 18, title))
+        for row, (name, value) in enumerate(zip(names, values, strict=True)):
+            length, y = (width - 70) * value / max(values), 30 + pitch * row
+            size = f'width="{length:.1f}" height="{pitch - 5}"'
+            parts.append(f'<rect x="{x}" y="{y}" {size} fill="{COLOURS[name not in stressed]}"/>')
+            parts.append(_text(x + length + 4, y + 12, rounded(value)))
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def rounded(value: float) -> str:
+    """To three digits."""
+    return f"{float(f'{value:.3g}'):,.10g}"
+
+
+def _canvas(width: int, height: int) -> list[str]:
+    size = f'width="{width}" height="{height}"'
+    return [
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
+        '<rect width="100%" height="100%" fill="white"/>',
+    ]
 
 
 def _panel(panel: Panel, top: int, phases: int) -> list[str]:

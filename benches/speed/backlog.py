@@ -26,8 +26,11 @@ class Backlog:
         return self.messages * (self.queues + 1) * (self.depth + 1) // 4
 
     def store(self, admin: Admin) -> None:
-        body = random.Random(1).randbytes(self.size)
+        # Text, since PyPI's client cuts a body at a zero byte.
+        padding = random.Random(1).randbytes(self.size).hex().encode()[: self.size - 12]
         for topic in self.topics:
             for queue in admin.create_topic(topic, self.queues, brokers=[BROKER]):
-                ids = ({"UNIQ_KEY": f"{queue.id:016X}{at:016X}"} for at in range(self.depth))
-                fill(admin, topic, queue, body, ids)
+                offsets = range(self.depth)
+                bodies = (b"%012d%b" % ((queue.id + 1) * (at + 1), padding) for at in offsets)
+                ids = ({"UNIQ_KEY": f"{queue.id:016X}{at:016X}"} for at in offsets)
+                fill(admin, topic, queue, bodies, ids)

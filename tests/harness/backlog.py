@@ -2,7 +2,7 @@
 
 import struct
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from .admin import JUDGE_GROUP, Admin, Queue, Request
 from .waiting import wait_until
@@ -16,14 +16,15 @@ def fill(
     admin: Admin,
     topic: str,
     queue: Queue,
-    body: bytes,
+    bodies: bytes | Iterator[bytes],
     properties: Iterable[Mapping[str, str]],
     sys_flag: int = 0,
 ) -> None:
-    """Stores `body` once for each item of `properties`, and waits until all can be read."""
+    """Stores a body for each item of `properties`, and waits until all can be read."""
     batch: list[bytes] = []
     end = 0
     for pairs in properties:
+        body = bodies if isinstance(bodies, bytes) else next(bodies)
         if len(body) >= _BATCH_BYTES:
             end = admin.send(topic, queue, body, pairs, sys_flag) + 1
             continue

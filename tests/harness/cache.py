@@ -43,13 +43,17 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
 
 def class_path(version: str) -> str:
     """The servers, tools and client of one RocketMQ release, fetched on first use."""
+    return dependencies("jars", Path(__file__).with_name("pom.xml"), version)
+
+
+def dependencies(name: str, pom: Path, version: str) -> str:
+    """The class path of what `pom` asks for, with `version` as its property `rocketmq`."""
 
     def fetch(into: Path) -> None:
-        pom = Path(__file__).with_name("pom.xml")
         options = [f"-Drocketmq={version}", f"-DoutputDirectory={into}"]
         run_tool("mvn", "-B", "-q", "-f", pom, *options, "dependency:copy-dependencies")
 
-    return ":".join(map(str, sorted(cached(f"jars-{version}", fetch).glob("*.jar"))))
+    return ":".join(map(str, sorted(cached(f"{name}-{version}", fetch).glob("*.jar"))))
 
 
 def free_port() -> int:

@@ -4,7 +4,7 @@ import json
 import shutil
 import signal
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -41,6 +41,7 @@ class Cluster:
         name_servers: int = 1,
         settings: Mapping[str, str] | None = None,
         java_properties: Mapping[str, str] | None = None,
+        broker_jvm: Sequence[str] = (),
         acl: bool = False,
         tls: bool = False,
         client_auth: bool = False,
@@ -59,6 +60,7 @@ class Cluster:
             expires_at=time.time() + lifetime_minutes * 60,
             settings=dict(settings or {}),
             java_properties=dict(java_properties or {}),
+            broker_jvm=list(broker_jvm),
         )
         if tls or client_auth:
             state.tls = make_certificates(directory / "tls", client_auth)

@@ -25,7 +25,7 @@ def build_directory(static_library: Path) -> Path:
     return _ROOT / "target/java" / static_library.parent.name
 
 
-def jar(static_library: Path) -> Path:
+def jar(static_library: Path, offline: bool = True) -> Path:
     """Packs this `libullage.a`, unless the jar is newer than all that goes into it."""
     build = build_directory(static_library)
     inputs = [static_library, _SOURCES / "pom.xml", _SOURCES / "build-native"]
@@ -36,7 +36,7 @@ def jar(static_library: Path) -> Path:
                 old.unlink()
             run_tool(
                 *["env", f"ULLAGE_STATIC_LIBRARY={static_library}"],
-                *["mvn", "-B", "-q", "--offline", "-f", str(_SOURCES / "pom.xml")],
+                *["mvn", "-B", "-q", *["--offline"] * offline, "-f", str(_SOURCES / "pom.xml")],
                 *[f"-Dullage.build.directory={build}", "-Dmaven.test.skip", "package"],
             )
         return next(build.glob("ullage-*.jar"))

@@ -70,8 +70,9 @@ def prepare(state: State, node: Node, home: Path) -> list[str]:
         **state.java_properties,
     }
     main = "broker.BrokerStartup" if is_broker else "namesrv.NamesrvStartup"
+    light = ["-Xms128m", "-Xmx768m", *LIGHT_JVM]
     return [
-        *["java", "-Xms128m", "-Xmx768m", *LIGHT_JVM],
+        *["java", *(state.broker_jvm if is_broker and state.broker_jvm else light)],
         # Without these 4.9 cannot close its store.
         "--add-opens=java.base/java.nio=ALL-UNNAMED",
         "--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED",

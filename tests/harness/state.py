@@ -50,6 +50,7 @@ class State:
     expires_at: float
     settings: dict[str, str]
     java_properties: dict[str, str]
+    broker_jvm: list[str] = field(default_factory=list)  # in place of the light options
     tls: Certificates | None = None
     users: dict[str, User] = field(default_factory=dict)  # `admin` and `plain`
     grants: list[dict[str, str]] = field(default_factory=list)

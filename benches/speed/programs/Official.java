@@ -1,0 +1,92 @@
+import java.util.concurrent.Semaphore;
+import java.util.function.IntConsumer;
+import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.SendCallback;
+import org.apache.rocketmq.client.producer.SendResult;
+import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageExt;
+
+/** The official client. Its settings are batch_size, threads, batch_bytes, and the window of sends in flight. */
+final class Official extends Task {
+    public static void main(String[] arguments) {
+        serve(Official::new);
+    }
+
+    private void pin(ClientConfig client) {
+        client.setNamesrvAddr(settings.get("name_servers"));
+        client.setClientIP("127.0.0.1");
+    }
+
+    private void apply(String name, IntConsumer setter) {
+        if (settings.containsKey(name)) {
+            setter.accept(Integer.parseInt(settings.get(name)));
+        }
+    }
+
+    @Override
+    void consume() throws Exception {
+        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(settings.get("group"));
+        pin(consumer);
+        apply("batch_size", consumer::setConsumeMessageBatchMaxSize);
+        apply("threads", consumer::setConsumeThreadMin);
+        apply("threads", consumer::setConsumeThreadMax);
+        consumer.subscribe(topic, "*");
+        consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
+            long sum = 0;
+            long bodyBytes = 0;
+            for (MessageExt message : batch) {
+                sum += (message.getQueueId() + 1) * (message.getQueueOffset() + 1);
+                bodyBytes += message.getBody().length;
+                if (isTimed()) {
+                    arrived(message.getBody());
+                }
+            }
+            handled(batch.size(), sum, bodyBytes);
+            return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+        });
+        consumer.start();
+        clients.push(consumer::shutdown);
+    }
+
+    @Override
+    Sender produce() throws Exception {
+        DefaultMQProducer producer = new DefaultMQProducer(settings.get("group"));
+        pin(producer);
+        apply("batch_bytes", bytes -> {
+            producer.setAutoBatch(true);
+            producer.batchMaxBytes(bytes);
+        });
+        producer.start();
+        clients.push(producer::shutdown);
+        // With no bound, a broker refuses what does not fit its queue.
+        Semaphore window = new Semaphore(Integer.parseInt(settings.getOrDefault("window", "1024")));
+        SendCallback callback = new SendCallback() {
+            @Override
+            public void onSuccess(SendResult result) {
+                window.release();
+                stored();
+            }
+
+            @Override
+            public void onException(Throwable failure) {
+                fail(failure);
+            }
+        };
+        return new Sender() {
+            @Override
+            public void send(byte[] body) throws Exception {
+                producer.send(new Message(topic, body));
+            }
+
+            @Override
+            public void sendAsync(byte[] body) throws Exception {
+                window.acquire();
+                producer.send(new Message(topic, body), callback);
+            }
+        };
+    }
+}

@@ -1,0 +1,66 @@
+"""A TCP relay on loopback, which can delay what it carries and replace an address in it."""
+
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from threading import Thread
+from typing import Self
+
+from harness.cache import free_port
+
+
+class Relay:
+    def __init__(
+        self, port: int, round_trip: float = 0, swap: tuple[str, str] | None = None
+    ) -> None:
+        """The two addresses of `swap` have one length, as all of the harness's do."""
+        self._target, self._delay, self._swap = ("127.0.0.1", port), round_trip / 2, swap
+        self._listener = socket.create_server(("127.0.0.1", free_port()))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        _start(self._accept)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                _start(self._serve, self._listener.accept()[0])
+
+    def _serve(self, client: socket.socket) -> None:
+        with client, socket.create_connection(self._target) as server:
+            back = _start(self._carry, server, client)
+            self._carry(client, server)
+            back.join()
+
+    def _carry(self, source: socket.socket, sink: socket.socket) -> None:
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        under_way: SimpleQueue[tuple[float, bytes] | None] = SimpleQueue()
+
+        def deliver() -> None:
+            with suppress(OSError):
+                for due, data in iter(under_way.get, None):
+                    time.sleep(max(0, due - time.monotonic()))
+                    sink.sendall(data)
+                sink.shutdown(socket.SHUT_RDWR)
+
+        delivery = _start(deliver)
+        with suppress(OSError):
+            while data := source.recv(1 << 18):
+                if self._swap:
+                    data = data.replace(self._swap[0].encode(), self._swap[1].encode())
+                under_way.put((time.monotonic() + self._delay, data))
+        under_way.put(None)
+        delivery.join()
+
+
+def _start(work: Callable[..., None], *arguments: object) -> Thread:
+    thread = Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
