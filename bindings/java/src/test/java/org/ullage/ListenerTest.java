@@ -129,7 +129,7 @@ class ListenerTest extends OnMock {
 
     @Test
     void anEndlessBacklogLeavesTheExecutorTimeForOtherWork() throws Exception {
-        fill(1);
+        fill(10);
         ExecutorService single = Executors.newSingleThreadExecutor();
         CompletableFuture<Void> other = new CompletableFuture<>();
         try (Consumer consumer = subscribed(consumer())) {
@@ -140,7 +140,7 @@ class ListenerTest extends OnMock {
                 }
                 return other.isDone() ? Outcome.ACK : Outcome.RELEASE;
             }, single);
-            waitUntil(() -> committed() == 1);
+            waitUntil(() -> committed() == 10);
         } finally {
             single.shutdown();
         }
