@@ -13,7 +13,7 @@
 /// lent until it returns. Every `_free` takes NULL; nothing may use an object during or after its `_free`.
 ///
 /// Text. A `const char *` is UTF-8 and ends with a zero byte. A ullage_view_t does not end with one.
-/// Times are in milliseconds, and a negative timeout is refused.
+/// Times are in milliseconds, and a negative timeout is refused. INT64_MAX waits for ever.
 ///
 /// Threads. "Any thread" includes several at once, and callbacks. "One thread at a time" means that nothing
 /// else may use the object meanwhile. Callbacks run with no lock held, on threads that take no signals.
@@ -600,6 +600,7 @@ int32_t ullage_consumer_resume(const struct ullage_consumer_t *consumer,
                                struct ullage_error_t **error);
 
 /// Moves this member's queues to a position, one of ULLAGE_SEEK_*, and voids their unsettled tokens.
+/// With `ordering`, settle those all the same: the queue waits for them, up to `drain_timeout_ms`.
 /// The scope is as for ullage_consumer_pause.
 /// Any thread; does not block.
 int32_t ullage_consumer_seek(const struct ullage_consumer_t *consumer,

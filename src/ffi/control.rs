@@ -141,6 +141,7 @@ pub unsafe extern "C" fn ullage_consumer_resume(
 }
 
 /// Moves this member's queues to a position, one of ULLAGE_SEEK_*, and voids their unsettled tokens.
+/// With `ordering`, settle those all the same: the queue waits for them, up to `drain_timeout_ms`.
 /// The scope is as for ullage_consumer_pause.
 /// Any thread; does not block.
 #[unsafe(no_mangle)]

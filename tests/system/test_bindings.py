@@ -1,6 +1,8 @@
 """Plays the scenarios of tests/bindings/README.md in every language, on a real cluster."""
 
+import atexit
 import os
+import shutil
 import subprocess
 import sys
 import uuid
@@ -10,6 +12,7 @@ import pytest
 
 from harness import java_package
 from harness.admin import Queue
+from harness.native import compile_program
 
 
 def python_runner(built):
@@ -26,7 +29,16 @@ def java_runner(built):
     return java_package.program(built.static_library, "Runner")
 
 
+def cpp_runner(built):
+    # The runs of two versions build it side by side.
+    directory = built.directory / f"runner-{os.getpid()}"
+    directory.mkdir(exist_ok=True)
+    atexit.register(shutil.rmtree, directory)
+    return [compile_program("tests/bindings/runner.cpp", directory)]
+
+
 RUNNERS = {
+    "cpp": cpp_runner,
     "java": java_runner,
     "python": python_runner,
 }
