@@ -17,6 +17,8 @@ STALL_S = 45
 ORDERED_STALL_S = 75
 # A sender learns of a resize at its next refresh of the route, or the one after if that fails.
 _RESIZE_NOTICED_S = 65
+# A message stored this shortly before a fault is caught by that one.
+_IN_TRANSIT_S = 2
 SENT_TWICE = "sent twice"
 
 
@@ -186,7 +188,7 @@ def _judge_flow(logs: Logs, calls: dict[str, list[Call]], verdict: Verdict) -> N
         if not send.queue or send.keys not in calls:
             continue
         begun = min(call.start for call in calls[send.keys])
-        latest = bisect_right(starts, send.end) - 1
+        latest = bisect_right(starts, send.end + _IN_TRANSIT_S) - 1
         # Most waits are too short to matter, even with their faults.
         if latest >= 0 and begun - send.end <= min(limit, verdict.waits[latest]):
             continue
