@@ -22,6 +22,7 @@ from harness.cluster import Cluster
 from harness.member import Member, start_member
 from harness.peers import JavaPeer, JavaPeers
 from harness.processes import HarnessError
+from harness.sender import start_sender
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "measurements.md"
@@ -73,6 +74,10 @@ class Clients:
 
     def producer(self, topic: str, **options: Any) -> JavaPeer:
         return JavaPeers(self._cluster, self._children(topic)).producer(topic, **options)
+
+    def sender(self, topic: str, mode: str, **options: Any) -> JavaPeer:
+        children = self._children(topic)
+        return start_sender(children, self._cluster, topic, mode, profile="release", **options)
 
     def _children(self, name: str) -> Children:
         return self._stack.enter_context(Children(self._directory / unique(name)))
@@ -140,7 +145,7 @@ def main(
     description: str | None, parts: Mapping[str, Callable[[Bench], Table]], versions: Sequence[str]
 ) -> None:
     arguments = command_line(description, parts, versions, PAGE).parse_args()
-    build_release("--example=member")
+    build_release("--example=member", "--example=sender")
     run(arguments, parts, nullcontext)
 
 

@@ -15,6 +15,9 @@ use serde_json::{Value, json};
 use ullage::{Admin, Config, Error, OutgoingMessage, Producer, Result, SendReceipt};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const LEDGER_ENTRY_BYTES: u64 = 16;
+/// The ledger is looked at once in so many messages.
+const LEDGER_STRIDE: u64 = 1000;
 
 #[derive(Default)]
 struct Plan {
@@ -36,6 +39,9 @@ struct Plan {
     /// Stands before the index in `keys`, to tell senders apart.
     prefix: String,
     lifetime_s: u64,
+    /// The members' ledger. Sending waits while it is more than `lead` messages ahead of that.
+    ledger: String,
+    lead: u64,
 }
 
 struct Run {
@@ -89,6 +95,8 @@ fn read_arguments(plan: &mut Plan, config: &mut Config) -> Result<()> {
             "delay_ms" => plan.delay_ms = number(),
             "quiet" => plan.quiet = number(),
             "prefix" => plan.prefix = value.into(),
+            "ledger" => plan.ledger = value.into(),
+            "lead" => plan.lead = number(),
             "lifetime_s" => plan.lifetime_s = number(),
             _ => drop(config.set(name, value)?),
         }
@@ -145,7 +153,10 @@ impl Run {
         let stride = if plan.mode == "batch" { 10 } else { 1 };
         let end = if plan.count == 0 { u64::MAX } else { plan.count };
         for first in (lane * stride..end).step_by((plan.threads * stride) as usize) {
-            if self.stopping.load(Ordering::Relaxed) || self.began.elapsed().as_secs() > plan.lifetime_s {
+            while first % LEDGER_STRIDE == 0 && self.is_too_far_ahead(first) && !self.is_over() {
+                thread::sleep(Duration::from_millis(5));
+            }
+            if self.is_over() {
                 return;
             }
             if let Some(due_ns) = (first * 1_000_000_000).checked_div(plan.rate) {
@@ -156,6 +167,15 @@ impl Run {
             }
             self.send(first..end.min(first + stride));
         }
+    }
+
+    fn is_over(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed) || self.began.elapsed().as_secs() > self.plan.lifetime_s
+    }
+
+    fn is_too_far_ahead(&self, index: u64) -> bool {
+        let handled = || std::fs::metadata(&self.plan.ledger).expect("a ledger").len() / LEDGER_ENTRY_BYTES;
+        self.plan.lead > 0 && index > handled() + self.plan.lead
     }
 
     fn send(&self, indices: std::ops::Range<u64>) {
