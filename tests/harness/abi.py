@@ -12,7 +12,7 @@ _STRUCT = re.compile(r"typedef struct (\w+) \{(.*?)\} \1;")
 
 def describe(include: Path, library: Path, options_page: Path) -> set[str]:
     header = include / "ullage_mock.h"
-    source = output_of("cc", "-E", "-P", "-dD", header)
+    source = output_of("cc", "-std=c11", "-E", "-P", "-dD", header)
     constants = re.findall(r"^#define (ULLAGE_(?!VERSION)\w+ \S.*)", source, re.MULTILINE)
     code = " ".join(re.sub(r"^#.*", "", source, flags=re.MULTILINE).split())
     declarations = [text.strip() for text in _STRUCT.sub("", code).split(";") if "ullage_" in text]
