@@ -1,7 +1,6 @@
 """The installed library, used from outside the checkout as docs/c.md says."""
 
 import os
-import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import readme
-from harness.native import WARNINGS, output_of, symbols
+from harness.native import WARNINGS, check_glibc, output_of, symbols
 from harness.processes import run_tool
 
 ARM = "aarch64-unknown-linux-gnu"
@@ -73,14 +72,6 @@ def check_example(cluster, shared, static, *emulator):
         assert output_of(*clean(*emulator, program, cluster.name_servers)) == "hello\n"
         committed = cluster.admin.group_offsets(readme.GROUP, readme.TOPIC)
         assert sum(committed.values()) == before + 1
-
-
-def check_glibc(library):
-    """A weak need is one that the loader can do without."""
-    stated = re.search(r"glibc (\d+)\.(\d+)", readme.README.read_text())
-    assert stated, "the README names no glibc"
-    needs = re.findall(r"GLIBC_(\d+)\.(\d+)\S* +Flags: none", output_of("readelf", "-V", library))
-    assert max(tuple(map(int, need)) for need in needs) <= tuple(map(int, stated.groups()))
 
 
 @pytest.mark.parametrize("build", [by_pkg_config, by_cmake])

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from harness import java_package, readme
+from harness import java_package, native, readme
 
 # The functions that the glue does not call, by the one that gives Java the same feature.
 SERVED_BY = {
@@ -124,10 +124,13 @@ def test_the_jar_holds_only_ullage_for_java_11_and_exports_only_the_glue(built, 
         assert all(name.startswith(("org/ullage/", "META-INF/")) for name in files)
         assert {packed.read(name)[7] for name in files if name.endswith(".class")} == {55}
     library = java_package.extract_library(jar, tmp_path)
-    exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).stdout
-    assert [name for name in exported.split() if not name.startswith("Java_org_ullage_")] == [
-        "JNI_OnLoad"
-    ]
+    exported = native.symbols("defined", library)
+    assert {name for name in exported if not name.startswith("Java_org_ullage_")} == {"JNI_OnLoad"}
+
+
+def test_the_library_needs_no_newer_glibc_than_the_readme_states(built, tmp_path):
+    jar = java_package.jar(built.static_library)
+    native.check_glibc(java_package.extract_library(jar, tmp_path))
 
 
 def test_the_example_of_the_readme_runs_from_the_jar_alone(built, cluster, tmp_path):

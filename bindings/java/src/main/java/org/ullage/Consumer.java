@@ -263,7 +263,10 @@ public final class Consumer extends Resource implements AutoCloseable {
         run(consumer -> Native.consumerResume(consumer, Text.topic(queue.topic()), queue.encodedBroker(), queue.id()));
     }
 
-    /** Moves all of this member's queues. Their unsettled messages can no longer be settled. */
+    /**
+     * Moves all of this member's queues. Outcomes of their unsettled messages no longer count. With {@code
+     * ordering}, settle those all the same: the queue waits for them, up to {@code drain_timeout_ms}.
+     */
     public void seek(Position position) {
         seek(null, null, 0, position);
     }
