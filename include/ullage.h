@@ -976,8 +976,8 @@ int32_t ullage_admin_new(const struct ullage_config_t *config,
                          struct ullage_admin_t **admin,
                          struct ullage_error_t **error);
 
-/// Creates or resizes a topic, with `queues` queues on every master; 0 is the default of 4.
-/// It refuses to remove queues with unread messages: ullage_admin_resize_topic empties those first.
+/// Creates or enlarges a topic, with `queues` queues on every master; 0 is the default of 4.
+/// Only ullage_admin_resize_topic removes queues.
 /// Any thread; blocks up to `request_timeout_ms` for each request, and up to 15 s until the route shows it.
 int32_t ullage_admin_create_topic(const struct ullage_admin_t *admin,
                                   const char *topic,
@@ -1001,7 +1001,8 @@ int32_t ullage_admin_route(const struct ullage_admin_t *admin,
 
 /// Gives a topic `queues` queues on each broker that has it. Growing takes one call. Shrinking takes two: the
 /// first stops sends to the queues that are to go, and a later one removes them, once every group has read them.
-/// Leave 30 s between them, for producers to learn of it. With `force` they go at once, whatever they hold.
+/// Between them leave 30 s for producers to learn of it, and then the longest delay of a message.
+/// With `force` they go at once, whatever they hold.
 /// `json` may be NULL. It gets an object with finished (false: call again) and unread, an array of group (or
 /// null), broker, queue and messages.
 /// Any thread; blocks as ullage_admin_create_topic does; the caller frees `*json` with ullage_string_free.

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 from harness.cache import VERSIONS
 from harness.children import Children
 from harness.cluster import Cluster
+from harness.command_line import CommandLine
 from harness.member import Member, start_member
 from harness.peers import JavaPeer, JavaPeers
 from harness.processes import HarnessError
@@ -26,6 +27,7 @@ from harness.sender import start_sender
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "measurements.md"
+COMMAND = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug" / "ullage"
 # The JVM's own compilers and collector, and a heap that holds what its thresholds let in.
 JVM_OPTIONS = ("-Xmx4g",)
 # What a failing process leads to. A timeout is an OSError, and bad output a ValueError.
@@ -62,11 +64,19 @@ class Clients:
     def __init__(self, bench: "Bench", stack: ExitStack) -> None:
         self._cluster = bench.cluster
         self._directory = bench.directory
+        self._profile = bench.profile
         self._stack = stack
 
     def ours(self, topics: str, group: str, **options: Any) -> Member:
         children = self._children(group)
-        return start_member(children, self._cluster, topics, group, profile="release", **options)
+        return start_member(
+            children, self._cluster, topics, group, profile=self._profile, **options
+        )
+
+    def command_line(self) -> CommandLine:
+        """Only the debug profile builds it."""
+        children = self._children("ullage")
+        return CommandLine(COMMAND, children, self._cluster.name_servers)
 
     def java(self, topics: str, group: str, **options: Any) -> JavaPeer:
         peers = JavaPeers(self._cluster, self._children(group), jvm_options=JVM_OPTIONS)
@@ -87,6 +97,7 @@ class Clients:
 class Bench:
     cluster: Cluster
     directory: Path
+    profile: str = "release"
     # Topics that several parts read, by kind.
     backlogs: dict[str, str] = field(default_factory=dict)
 
@@ -139,6 +150,12 @@ def command_line(
 def build_release(*arguments: str) -> None:
     build = ["cargo", "build", "--quiet", "--release", "--no-default-features", *arguments]
     subprocess.run(build, cwd=ROOT, check=True)
+
+
+def build_debug() -> None:
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--bins", "--example=member"], cwd=ROOT, check=True
+    )
 
 
 def main(

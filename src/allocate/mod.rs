@@ -19,7 +19,7 @@ use id::Kind;
 pub(crate) use id::client_id;
 pub(crate) use mistake::Mistake;
 pub(crate) use sticky::hash;
-pub(crate) use traffic::{WEIGHT_BITS, WEIGHT_MAX, weights_of};
+pub(crate) use traffic::{Tally, WEIGHT_BITS, WEIGHT_MAX, weights_of};
 
 /// A way of dividing a topic's queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

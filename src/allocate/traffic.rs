@@ -9,6 +9,43 @@ const STEPS_MAX: usize = 256;
 pub(crate) const WEIGHT_BITS: usize = 12;
 pub(crate) const WEIGHT_MAX: u64 = (1 << WEIGHT_BITS) - 1;
 
+/// A move must lighten the busiest member by this much, beyond what chance would, in two windows running.
+const WORTHWHILE: f64 = 0.05;
+
+/// What the measuring member has counted. Unlike the rest, this need not agree between releases.
+#[derive(Default)]
+pub(crate) struct Tally {
+    /// Messages for each queue, with older windows counting less.
+    pub arrivals: Vec<u64>,
+    last_window: Vec<u64>,
+    /// How far the queues' shares differed between the last two windows, in messages squared.
+    scatter: f64,
+    was_worthwhile: bool,
+}
+
+impl Tally {
+    pub fn add(&mut self, window: Vec<u64>) {
+        let total = |counts: &[u64]| counts.iter().sum::<u64>().max(1) as f64;
+        let growth = total(&window) / total(&self.last_window);
+        let differences =
+            window.iter().zip(&self.last_window).map(|(now, last)| *now as f64 - *last as f64 * growth);
+        self.scatter = differences.map(|difference| difference * difference).sum();
+        self.arrivals.resize(window.len(), 0);
+        self.arrivals.iter_mut().zip(&window).for_each(|(arrivals, new)| *arrivals = *arrivals / 2 + new);
+        self.last_window = window;
+    }
+
+    /// Given what the busiest of the members carries of the arrivals, and would under new weights.
+    pub fn calls_for_a_move(&mut self, present: f64, possible: f64, members: usize) -> bool {
+        // Messages that come in batches scatter far more than single ones would.
+        let chance = possible.max(self.scatter / members.max(1) as f64).sqrt();
+        let is_worthwhile = present > possible * (1.0 + WORTHWHILE) + 2.0 * chance;
+        let is_second = is_worthwhile && self.was_worthwhile;
+        self.was_worthwhile = is_worthwhile && !is_second;
+        is_second
+    }
+}
+
 /// Each queue's weight, from 1 up; or none if nothing arrived.
 pub(crate) fn weights_of(arrivals: &[u64]) -> Vec<u64> {
     let Some(most) = arrivals.iter().max().filter(|most| **most > 0) else { return Vec::new() };
@@ -100,6 +137,43 @@ mod tests {
             balance(&mut owners, &traffic, &ids(4));
             let floor = (traffic.iter().sum::<u64>() / 4).max(4095);
             assert!(heaviest(&owners, &traffic, &ids(4)) * 100 <= floor * 104, "{traffic:?} {owners:?}");
+        }
+    }
+
+    /// The windows in which queues move, when 3,000 messages a window come in batches to Zipf's queues.
+    fn moves(seed: u64, batch: u64, shift_at: u32) -> Vec<u32> {
+        let (mut random, ids, mut tally) = (fastrand::Rng::with_seed(seed), ids(4), Tally::default());
+        let mut lots: Vec<usize> = (0..32).flat_map(|queue| [queue].repeat(320 / (queue + 1))).collect();
+        let split = |weights: &[u64]| {
+            let mut owners: Vec<_> = (0..32).map(|queue| Some(queue % 4)).collect();
+            balance(&mut owners, weights, &ids);
+            owners
+        };
+        let mut owners = split(&[0; 32]);
+        let moves_in = |window: &u32| {
+            if *window == shift_at {
+                // The two hottest queues now have one owner.
+                let neighbour = (2..32).find(|queue| owners[*queue] == owners[1]).unwrap();
+                lots.iter_mut().filter(|queue| **queue == 0).for_each(|queue| *queue = neighbour);
+            }
+            let mut counts = vec![0; 32];
+            (0..3000 / batch).for_each(|_| counts[lots[random.usize(..lots.len())]] += batch);
+            tally.add(counts);
+            let better = split(&weights_of(&tally.arrivals));
+            let [present, possible] = [&owners, &better].map(|it| heaviest(it, &tally.arrivals, &ids) as f64);
+            tally.calls_for_a_move(present, possible, 4).then(|| owners = better).is_some()
+        };
+        (0..30).filter(moves_in).collect()
+    }
+
+    #[test]
+    fn batches_do_not_keep_queues_moving_but_a_real_shift_moves_them() {
+        let late = |batch| (0..20).flat_map(|seed| moves(seed, batch, 99)).filter(|at| *at >= 10).count();
+        // A rule that allowed only for the scatter of single messages would move 66 times.
+        let (single, batched) = (late(1), late(32));
+        assert!(single == 0 && batched <= 20, "{single} and {batched} moves in 400 steady windows");
+        for seed in 0..20 {
+            assert!(moves(seed, 1, 20).iter().any(|at| (20..25).contains(at)), "seed {seed}");
         }
     }
 

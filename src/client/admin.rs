@@ -26,7 +26,7 @@ use crate::names::{Namespace, check_group, check_topic};
 use crate::runtime::{Driver, random_seed};
 use crate::time::{Time, back_off, ms};
 use crate::wire::bodies::{BrokerData, ClusterInfo, MASTER_ID};
-use crate::wire::codes::{permission, request, response};
+use crate::wire::codes::{VERSION_5, permission, request, response};
 use crate::wire::{Frame, fastjson};
 
 const DEFAULT_QUEUES: u32 = 4;
@@ -87,15 +87,14 @@ impl Admin {
         })
     }
 
-    /// Creates or resizes a topic with `queues` queues, by default 4, on every master.
-    /// Returns once every name server that answers shows them. It refuses to remove queues with unread
-    /// messages: [`Admin::resize_topic`] empties those first.
+    /// Creates or enlarges a topic with `queues` queues, by default 4, on every master.
+    /// Returns once every name server that answers shows them. Only [`Admin::resize_topic`] removes queues.
     pub fn create_topic(&self, topic: &str, queues: Option<u32>) -> Result<()> {
         let (name, queues) = (self.wire_name(topic)?, queues.unwrap_or(DEFAULT_QUEUES));
         check_queue_count(queues)?;
         let create = || {
             let (masters, servers) = self.masters()?;
-            self.refuse_to_strand(&name, queues as i32)?;
+            self.refuse_to_shrink(&name, queues as i32)?;
             let frame =
                 topic_request(&name, queues as i32, queues as i32, permission::READ | permission::WRITE);
             self.tell(&masters.values().cloned().collect::<Vec<_>>(), &frame).map_err(needing("Create"))?;
@@ -109,16 +108,30 @@ impl Admin {
     }
 
     /// Deletes a topic from every master and name server. One that does not exist is no error.
+    /// Groups read a later topic of that name from its start, or as new groups.
     pub fn delete_topic(&self, topic: &str) -> Result<()> {
         let name = self.wire_name(topic)?;
         let delete = || {
             let masters: Vec<_> = self.masters()?.0.into_values().collect();
+            let queues = self.queue_data(&name)?.iter().map(|it| it.read_queue_nums).max().unwrap_or(0);
             let frame = Frame::request(request::DELETE_TOPIC_IN_BROKER).text("topic", &name);
             for (master, reply) in masters.iter().zip(self.ask(&masters, &frame)?) {
                 let reply = reply?;
+                let keeps_offsets = reply.header.version < VERSION_5;
                 // With its timers off, 5.x deletes the topic and then trips over their missing counters.
                 if !reply.header.remark().contains("getTimerMessageStore()") {
                     reply.success(master).map_err(needing("Delete"))?;
+                }
+                // A new topic of this name would be read from the old offsets on, and its first messages skipped.
+                if keeps_offsets {
+                    for group in self.readers(&name, std::slice::from_ref(master))? {
+                        self.store_offsets(
+                            master,
+                            &group,
+                            &name,
+                            (0..queues.min(QUEUES_MAX as i32)).map(|id| (id, 0)),
+                        )?;
+                    }
                 }
             }
             let frame = Frame::request(request::DELETE_TOPIC_IN_NAMESRV).text("topic", &name);

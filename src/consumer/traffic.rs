@@ -9,7 +9,7 @@ use super::offsets::{offset_field, query_request, stored_offset, update_request}
 use super::origin::ORIGIN_QUEUE_ID;
 use super::rebalance::offered_queues;
 use super::{Core, Tag};
-use crate::allocate::{self, Strategy, WEIGHT_BITS, WEIGHT_MAX};
+use crate::allocate::{self, Strategy, Tally, WEIGHT_BITS, WEIGHT_MAX};
 use crate::cluster::Route;
 use crate::error::Result;
 use crate::machine::Address;
@@ -22,8 +22,6 @@ const SEAL_QUEUE_ID: i32 = ORIGIN_QUEUE_ID - 1;
 const WEIGHTS_PER_WORD: usize = 5;
 /// Larger topics stay with `sticky`.
 const QUEUES_MAX: i32 = 4096;
-/// A move must lighten the busiest member by this much, beyond what chance would, in two windows running.
-const WORTHWHILE: f64 = 0.05;
 
 #[derive(Default)]
 pub(super) struct Traffic {
@@ -37,9 +35,7 @@ pub(super) struct Traffic {
     measure_due: Time,
     job: Option<Job>,
     ends: Vec<i64>,
-    /// Messages for each queue, with older windows counting less.
-    arrivals: Vec<u64>,
-    was_worthwhile: bool,
+    tally: Tally,
 }
 
 /// Requests that each give one number.
@@ -226,23 +222,26 @@ impl Core {
         let topic = &mut self.topics[index];
         let traffic = &mut topic.traffic;
         let before = std::mem::replace(&mut traffic.ends, ends);
-        traffic.arrivals.resize(before.len(), 0);
-        for ((arrivals, end), before) in traffic.arrivals.iter_mut().zip(&traffic.ends).zip(before) {
-            *arrivals = *arrivals / 2 + (end - before).clamp(0, u32::MAX.into()) as u64;
+        if before.is_empty() {
+            return;
         }
-        let weights = allocate::weights_of(&traffic.arrivals);
+        let counts = traffic
+            .ends
+            .iter()
+            .zip(before)
+            .map(|(end, before)| (end - before).clamp(0, u32::MAX.into()) as u64);
+        traffic.tally.add(counts.collect());
+        let weights = allocate::weights_of(&traffic.tally.arrivals);
         if weights.is_empty() {
             return;
         }
         let heaviest_under = |weights| {
             let offered = offered_queues(&topic.name, route, weights, &self.config.options);
-            allocate::heaviest_load(&offered, &topic.planned.members, &traffic.arrivals) as f64
+            allocate::heaviest_load(&offered, &topic.planned.members, &traffic.tally.arrivals) as f64
         };
         let (present, possible) =
             (heaviest_under(traffic.weights.as_deref()), heaviest_under(Some(&weights)));
-        let is_worthwhile = present > possible * (1.0 + WORTHWHILE) + 2.0 * possible.sqrt();
-        if std::mem::replace(&mut traffic.was_worthwhile, is_worthwhile) && is_worthwhile {
-            traffic.was_worthwhile = false;
+        if traffic.tally.calls_for_a_move(present, possible, topic.planned.members.len()) {
             let words = pack(&weights);
             let seal = seal_of(&traffic.layout, &words, !traffic.seal & 1);
             self.events.log(&format!(

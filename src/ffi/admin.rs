@@ -33,8 +33,8 @@ pub unsafe extern "C" fn ullage_admin_new(
     produce(admin, error, || Ok(boxed(ullage_admin_t(Admin::new(&required(config, "config")?.0)?))))
 }
 
-/// Creates or resizes a topic, with `queues` queues on every master; 0 is the default of 4.
-/// It refuses to remove queues with unread messages: ullage_admin_resize_topic empties those first.
+/// Creates or enlarges a topic, with `queues` queues on every master; 0 is the default of 4.
+/// Only ullage_admin_resize_topic removes queues.
 /// Any thread; blocks up to `request_timeout_ms` for each request, and up to 15 s until the route shows it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ullage_admin_create_topic(
@@ -86,7 +86,8 @@ pub unsafe extern "C" fn ullage_admin_route(
 
 /// Gives a topic `queues` queues on each broker that has it. Growing takes one call. Shrinking takes two: the
 /// first stops sends to the queues that are to go, and a later one removes them, once every group has read them.
-/// Leave 30 s between them, for producers to learn of it. With `force` they go at once, whatever they hold.
+/// Between them leave 30 s for producers to learn of it, and then the longest delay of a message.
+/// With `force` they go at once, whatever they hold.
 /// `json` may be NULL. It gets an object with finished (false: call again) and unread, an array of group (or
 /// null), broker, queue and messages.
 /// Any thread; blocks as ullage_admin_create_topic does; the caller frees `*json` with ullage_string_free.

@@ -17,7 +17,7 @@ use crate::wire::bodies::Heartbeat;
 use crate::wire::codes::request;
 
 /// The ordinal of 5.0.0. Older brokers ignore timers and deliver at once.
-const FIRST_VERSION_WITH_TIMERS: i32 = 413;
+const FIRST_VERSION_WITH_TIMERS: i32 = crate::wire::codes::VERSION_5;
 /// Finding what has expired reads every waiting parcel.
 const EXPIRY_SPACING: Duration = ms(20);
 /// How long one-way messages go without a request that shows whether the broker still reads.

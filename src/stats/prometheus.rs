@@ -35,9 +35,9 @@ use Kind::*;
 #[rustfmt::skip]
 pub(crate) const CONSUMER: Table = Table { prefix: "ullage_consumer_", sections: &[
     Section { rows: None, labels: &[], metrics: &[
-        ("delivered_messages_total", Counter, "/totals/delivered", "Messages given to the application"),
+        ("delivered_messages_total", Counter, "/totals/delivered", "Messages given to the application, each attempt on its own"),
         ("acknowledged_messages_total", Counter, "/totals/acknowledged", "Messages acknowledged"),
-        ("retried_messages_total", Counter, "/totals/retried", "Retries, through the broker or in place"),
+        ("retried_messages_total", Counter, "/totals/retried", "Retries in place, or once the broker has stored them"),
         ("dead_lettered_messages_total", Counter, "/totals/dead_lettered", "Messages stored as dead letters"),
         ("timed_out_messages_total", Counter, "/totals/timed_out", "Messages not settled within consume_timeout_ms"),
         ("rebalances_total", Counter, "/totals/rebalances", "Times that the member's queues began to change"),
@@ -47,12 +47,12 @@ pub(crate) const CONSUMER: Table = Table { prefix: "ullage_consumer_", sections:
         ("queues_lost_total", Counter, "/totals/queues_lost", "Queues gone with no last commit"),
         ("unfenced_takes_total", Counter, "/totals/unfenced_takes", "Queues taken without their lock"),
         ("memory_budget_bytes", Gauge, "/memory_budget_bytes", "The memory budget"),
-        ("memory_used_bytes", Gauge, "/memory_used_bytes", "How much of it is in use"),
-        ("concurrency", Gauge, "/concurrency", "Batches that may run at once"),
+        ("memory_used_bytes", Gauge, "/memory_used_bytes", "How much of it is in use, by all the consumers that share it"),
+        ("concurrency", Gauge, "/concurrency", "Batches that may run at once; under auto, the present choice"),
         ("in_flight_batches", Gauge, "/in_flight_batches", "Batches that are running"),
-        ("in_flight_messages", Gauge, "/in_flight_messages", "Messages delivered and not settled"),
-        ("rate_limit_messages_per_second", Gauge, "/rate_limit_messages", "The limit on messages in force"),
-        ("rate_limit_bytes_per_second", Gauge, "/rate_limit_bytes", "The limit on bytes in force"),
+        ("in_flight_messages", Gauge, "/in_flight_messages", "Messages delivered and not settled, or in a batch that is filling"),
+        ("rate_limit_messages_per_second", Gauge, "/rate_limit_messages", "The lower of its own limit and its share of the group's, after any warm-up"),
+        ("rate_limit_bytes_per_second", Gauge, "/rate_limit_bytes", "The limit on bytes, found in the same way"),
     ]},
     Section { rows: Some("topics"), labels: &["topic"], metrics: &[
         ("pull_latency_seconds", Histogram, "/pull_latency", "Pulls, other than long polls"),
@@ -63,7 +63,7 @@ pub(crate) const CONSUMER: Table = Table { prefix: "ullage_consumer_", sections:
         ("topic_failed_messages_total", Counter, "/failed", "Deliveries that ended in a retry or a dead letter"),
         ("topic_success_ratio", Gauge, "/success_ratio", "Succeeded over succeeded and failed, in the last one to two minutes"),
         ("topic_uneven_queue_ratio", Gauge, "/uneven_queue_ratio", "How far the member's number of queues is from the mean, over the mean"),
-        ("topic_members", Gauge, "/members", "Members that the topic is divided among"),
+        ("topic_members", Gauge, "/members", "Members that the topic is divided among; 0 in broadcast"),
     ]},
     Section { rows: Some("queues"), labels: &["topic", "broker", "queue"], metrics: &[
         ("queue_lag_messages", Gauge, "/lag", "From the first unfinished offset to the queue's end"),

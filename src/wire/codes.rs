@@ -1,5 +1,8 @@
 //! Request and response codes, under RocketMQ's names.
 
+/// The `version` in the headers of 5.0.0 and its previews; 4.x has lower ones.
+pub const VERSION_5: i32 = 413;
+
 pub mod request {
     pub const PULL_MESSAGE: i32 = 11;
     pub const QUERY_CONSUMER_OFFSET: i32 = 14;

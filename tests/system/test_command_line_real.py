@@ -57,6 +57,11 @@ def test_refusing_or_silent_brokers_end_the_start_but_one_that_works_is_enough(
 
     ullage.run(*produce, "-t", topic, "-X", "send_timeout_ms=30s")
     assert ullage.run(*consume, "-t", topic, "--count", 1).stdout == b"1\n"
+    admin = cluster.state.users["admin"]
+    operator = ("-X", f"credentials={admin.access_key} {admin.secret_key}", "-g", group)
+    assert ullage.json("lag", *operator)["lag"] == 3
+    assert ullage.json_lines("dead-letters", "list", *operator) == []
+    ullage.run("reset", *operator, "-t", topic, "--to", "first")
     cluster.freeze("broker-a")
     assert ullage.run(*consume, "-t", topic, "--count", 1).stdout == b"1\n"
     cluster.freeze("broker-b")

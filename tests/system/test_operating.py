@@ -201,6 +201,17 @@ def test_the_history_outlasts_the_exporter_and_feeds_the_forecast(ullage, tmp_pa
     assert view["forecast"]["members_needed"] == 4
 
 
+def test_the_kubernetes_example_gets_its_advice(built, ullage, tmp_path, wait_until):
+    example = (built.root / "examples" / "kubernetes-autoscaling.yaml").read_text()
+    flags = dict(re.findall(r"^ +- (--[\w-]+)=(.+)$", example, re.MULTILINE))
+    flags |= {"--name-servers": ullage.name_servers, "--listen": "127.0.0.1:0"}
+    flags |= {"--history": tmp_path / "history.json"}
+    ullage.read(flags["--group"], "T")
+    _, url = start_exporter(ullage, *(f"{flag}={value}" for flag, value in flags.items()))
+    series = re.search(r"query: max\((.+)\)", example)[1]
+    wait_until(lambda: f"{series} 1\n" in scrape(url), "the series that it scales on")
+
+
 def test_a_file_that_is_no_history_is_left_alone(ullage, tmp_path):
     file = tmp_path / "history.json"
     damaged = '{"G":{"last_minute":1,"arrivals":[-1]}}'

@@ -28,7 +28,7 @@ def test_shrinking_a_topic_strands_no_message(ullage, cluster, topic, group):
     fill(cluster.admin, topic, Queue("broker-b", 2), b"x", [{}] * 5)
 
     unread = [{"group": group, "broker": "broker-b", "queue": 2, "messages": 5}]
-    assert "unread" in ullage.error("topic", "create", "-t", topic, "--queues", 2)
+    assert "only a resize" in ullage.error("topic", "create", "-t", topic, "--queues", 2)
     assert resize(2, status=3) == resize(2, status=3) == {"finished": False, "unread": unread}
     route = ullage.json_lines("topic", "route", "-t", topic)
     assert [(it["read_queues"], it["write_queues"]) for it in route] == [(3, 2), (3, 2)]
@@ -36,9 +36,38 @@ def test_shrinking_a_topic_strands_no_message(ullage, cluster, topic, group):
     assert resize(2)["finished"]
     assert len(cluster.admin.queues(topic)) == 4
 
+    # An empty queue too takes two runs, since a delayed message may be on its way.
+    assert resize(1, status=3) == {"finished": False, "unread": []}
     fill(cluster.admin, topic, Queue("broker-a", 1), b"x", [{}])
     assert [it["messages"] for it in resize(1, "--force")["unread"]] == [1]
     assert len(cluster.admin.queues(topic)) == 2
+
+
+def test_a_resize_does_not_write_back_a_closed_permission(ullage, cluster, topic):
+    cluster.admin.create_topic(topic, 1, permission=4)
+    assert "closed to" in ullage.error("topic", "resize", "-t", topic, "--queues", 2)
+    assert len(cluster.admin.queues(topic)) == 2
+
+
+def test_a_topic_that_is_made_again_is_read_from_its_start(ullage, cluster, topic, group):
+    for count in 3, 5:
+        for queue in cluster.admin.create_topic(topic, 1):
+            fill(cluster.admin, topic, queue, b"x", [{}] * count)
+        assert len(ullage.read(group, topic)) == 2 * count
+        ullage.run("topic", "delete", "-t", topic)
+
+
+def test_a_reset_holds_while_the_members_read_another_topic(
+    ullage, processes, cluster, topic, group, unique
+):
+    for queue in cluster.admin.create_topic(topic, 1):
+        fill(cluster.admin, topic, queue, b"x", [{}] * 3)
+    assert len(ullage.read(group, topic)) == 6
+    cluster.admin.create_topic(other := unique("topic"), 1)
+    member = start_member(processes, cluster, other, group, **PATIENT)
+    member.wait_until(lambda: len(member.owned()) == 2, "both queues")
+    ullage.run("reset", "-g", group, "-t", topic, "--to", "first")
+    assert set(cluster.admin.group_offsets(group, topic).values()) == {0}
 
 
 def test_an_offline_and_a_running_group_are_reset(
@@ -116,6 +145,43 @@ def test_dead_letters_are_listed_and_replayed_once_to_their_own_group(
     assert {it["topic"] for it in again} == {topic}
     assert ullage.json("lag", "-g", group)["lag"] == 0
     assert len(ullage.read(unique("group"), topic)) == 41
+
+
+def test_a_large_dead_letter_shows_its_start_under_every_codec(
+    ullage, processes, cluster, topic, group, wait_until
+):
+    cluster.admin.create_topic(topic, 1)
+    body = "0123456789" * 20_000
+    for codec in "none", "zlib", "lz4", "zstd":
+        flags = ("--property", "reject=1", "-X", f"compression={codec}")
+        ullage.run("produce", "-t", topic, *flags, input=body.encode())
+    member = start_member(processes, cluster, topic, group, **PATIENT)
+    member.wait_until(lambda: member.stats()["totals"]["dead_lettered"] == 4, "dead letters")
+
+    def shown():
+        letters = ullage.json_lines("dead-letters", "list", "-g", group)
+        return len(letters) == 4 and [(it.get("body"), it["partial"]) for it in letters]
+
+    assert wait_until(shown, "their route") == [(body[: 64 << 10], True)] * 4
+
+
+def test_a_broadcast_group_in_a_namespace_lags_by_its_slowest_member(
+    ullage, processes, cluster, topic, group, tmp_path, wait_until
+):
+    (queue,) = cluster.admin.create_topic(f"shop%{topic}", 1, brokers=["broker-a"])
+    fill(cluster.admin, f"shop%{topic}", queue, b"x", [{}] * 6 + [{"hold": "1"}] * 4)
+    for holding in True, False:
+        options = {"model": "broadcast", "offset_file": tmp_path / str(holding), **PATIENT}
+        member = start_member(
+            processes, cluster, topic, group, namespace="shop", holding=holding, **options
+        )
+    member.wait_until(lambda: len(member.events("message")) == 10, "every message")
+
+    def lags():
+        status = ullage.json("lag", "-g", group, "-X", "namespace=shop")
+        return [(it["topic"], it["lag"], len(it["owners"])) for it in status["queues"]]
+
+    wait_until(lambda: lags() == [(topic, 4, 2)], "the lag of the member that is held")
 
 
 def test_allocation_by_traffic_gives_a_hot_queue_a_member_of_its_own(

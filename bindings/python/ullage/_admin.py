@@ -32,7 +32,7 @@ class Admin(Client):
         return json.loads(interruptible(fetch_text, function, self._handle, *arguments))
 
     def create_topic(self, topic: str, queues: int = 4) -> None:
-        """Creates or resizes a topic, with `queues` queues on every master."""
+        """Creates or enlarges a topic, with `queues` queues on every master."""
         self._call(lib.admin_create_topic, text(topic, "topic"), integer(queues, "queues", low=1))
 
     def delete_topic(self, topic: str) -> None:
@@ -44,7 +44,10 @@ class Admin(Client):
         return list(self._fetch(lib.admin_route, text(topic, "topic")))
 
     def resize_topic(self, topic: str, queues: int, *, force: bool = False) -> dict[str, Any]:
-        """Changes the number of queues. To shrink, call it again until the result is `finished`."""
+        """Changes the number of queues. To shrink, call it again until the result is `finished`.
+
+        Before the second call, wait 30 s and then the longest delay of a message.
+        """
         arguments = text(topic, "topic"), integer(queues, "queues"), force is True
         return dict(self._fetch(lib.admin_resize_topic, *arguments))
 

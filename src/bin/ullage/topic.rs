@@ -10,7 +10,7 @@ use crate::terminal::{counted, say, say_json, say_json_lines};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// Create a topic on every master, or change its number of queues
+    /// Create a topic on every master, or give it more queues
     Create {
         /// The topic
         #[arg(short, long)]
@@ -89,7 +89,8 @@ fn report(resize: &Resize, topic: &str, queues: u32, json: bool) -> Result<()> {
         true if json => Ok(()),
         true => say(format_args!("{topic} has {} on each broker", counted(queues.into(), "queue"))),
         false => Err(Failure::finding(
-            "sends to the other queues are stopped; run this again in 30 s or more, to remove them once they are read",
+            "sends to the other queues are stopped; wait 30 s and then the longest delay of a message, \
+             and run this again to remove them once they are read",
         )),
     }
 }

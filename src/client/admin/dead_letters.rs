@@ -22,6 +22,7 @@ const READER: &str = "TOOLS_CONSUMER";
 const PULL_MAX: i64 = 32;
 const LIST_MAX: u32 = 1000;
 const BODY_MAX_BYTES: usize = 64 << 10;
+const INFLATED_MAX_BYTES: usize = 16 << 20;
 
 /// A message that a group gave up on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -243,13 +244,26 @@ fn preview(record: &Record<'_>) -> (Vec<u8>, bool) {
     if !is_compressed(record.head.sys_flag) {
         return (stored, record.body.len() > BODY_MAX_BYTES);
     }
-    let mut body = vec![0; BODY_MAX_BYTES];
-    match Codec::of(record.head.sys_flag)
-        .and_then(|codec| codec.inflate(record.body, &mut body, BODY_MAX_BYTES))
-    {
-        Ok(len) => (body[..len.min(BODY_MAX_BYTES)].to_vec(), len > BODY_MAX_BYTES),
-        Err(_) => (stored, true),
+    match inflate(record) {
+        Some(body) => (body[..body.len().min(BODY_MAX_BYTES)].to_vec(), body.len() > BODY_MAX_BYTES),
+        None => (stored, true),
     }
+}
+
+/// Not every codec can give just the start of a body.
+fn inflate(record: &Record<'_>) -> Option<Vec<u8>> {
+    let (codec, mut size) = (Codec::of(record.head.sys_flag).ok()?, BODY_MAX_BYTES);
+    while size <= INFLATED_MAX_BYTES {
+        let mut body = vec![0; size];
+        match codec.inflate(record.body, &mut body, INFLATED_MAX_BYTES).ok()? {
+            larger if larger > size => size = larger,
+            len => {
+                body.truncate(len);
+                return Some(body);
+            }
+        }
+    }
+    None
 }
 
 fn text_or_base64<S: Serializer>(body: &[u8], out: S) -> std::result::Result<S::Ok, S::Error> {

@@ -1,11 +1,14 @@
 //! Moves a group's offsets.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::{Admin, about_offset, about_queue, master_of};
 use crate::cluster::BrokerRoute;
 use crate::consumer::Position;
 use crate::error::{Error, ErrorCode, Result};
+use crate::machine::Address;
 use crate::wire::Frame;
 use crate::wire::bodies::offset_table;
 use crate::wire::codes::{request, response};
@@ -67,49 +70,44 @@ impl Admin {
         group: &str,
         topic: &str,
         time_ms: i64,
-    ) -> Result<Vec<(i32, i64)>> {
+    ) -> Result<BTreeMap<i32, i64>> {
         let master = master_of(broker)?;
         let order = Frame::request(request::INVOKE_BROKER_TO_RESET_OFFSET)
             .text("topic", topic)
             .text("group", group)
             .number("timestamp", time_ms)
             .text("isForce", "true");
-        let mut reply = self.ask_one(master, order.clone())?;
-        // 4.9 only tells the members, and refuses if there is none or if a queue has no offset yet.
-        let lacks_offset =
-            reply.header.code == response::SYSTEM_ERROR && reply.header.remark().contains("group");
-        if lacks_offset || reply.header.code == response::CONSUMER_NOT_ONLINE {
-            let stored = self.store_offsets(broker, group, topic, time_ms)?;
-            reply = self.ask_one(master, order)?;
-            if reply.header.code == response::CONSUMER_NOT_ONLINE {
-                return Ok(stored);
-            }
+        // 4.9 stores nothing. It tells whichever members are connected, and only of the queues that take sends.
+        let mut offsets = self.search(broker, topic, time_ms)?;
+        self.store_offsets(master, group, topic, offsets.clone().into_iter())?;
+        let reply = self.ask_one(master, order)?;
+        if reply.header.code != response::CONSUMER_NOT_ONLINE {
+            let told = offset_table(&reply.success(master)?.body)?;
+            offsets.extend(told.into_iter().map(|(queue, offset)| (queue.id, offset)));
         }
-        let table = offset_table(&reply.success(master)?.body)?;
-        Ok(table.into_iter().map(|(queue, offset)| (queue.id, offset)).collect())
+        Ok(offsets)
     }
 
-    fn store_offsets(
-        &self,
-        broker: &BrokerRoute,
-        group: &str,
-        topic: &str,
-        time_ms: i64,
-    ) -> Result<Vec<(i32, i64)>> {
-        let (master, ids) = (master_of(broker)?, 0..broker.read_queues);
-        let search = |id| match time_ms {
+    fn search(&self, broker: &BrokerRoute, topic: &str, time_ms: i64) -> Result<BTreeMap<i32, i64>> {
+        let question = |id| match time_ms {
             0 => about_queue(request::GET_MIN_OFFSET, topic, id),
             END => about_queue(request::GET_MAX_OFFSET, topic, id),
             _ => about_queue(request::SEARCH_OFFSET_BY_TIMESTAMP, topic, id).number("timestamp", time_ms),
         };
-        let targets: Vec<_> = ids.clone().zip(self.ask_offsets(master, ids.map(search))?).collect();
-        let updates = targets.iter().map(|&(id, offset)| {
+        Ok((0..).zip(self.ask_offsets(master_of(broker)?, (0..broker.read_queues).map(question))?).collect())
+    }
+
+    pub(super) fn store_offsets(
+        &self,
+        master: &Address,
+        group: &str,
+        topic: &str,
+        offsets: impl Iterator<Item = (i32, i64)>,
+    ) -> Result<()> {
+        let updates = offsets.map(|(id, offset)| {
             let update = about_offset(request::UPDATE_CONSUMER_OFFSET, group, topic, id);
             (master.clone(), update.number("commitOffset", offset))
         });
-        for reply in self.ask_each(updates)? {
-            reply?.success(master)?;
-        }
-        Ok(targets)
+        self.ask_each(updates)?.into_iter().try_for_each(|reply| reply?.success(master).map(drop))
     }
 }

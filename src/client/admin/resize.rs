@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::{Admin, about_offset, about_queue, body, check_queue_count, no_master, topic_request};
+use crate::cluster::Route;
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
 use crate::wire::bodies::{QueueData, RouteData};
-use crate::wire::codes::request;
+use crate::wire::codes::{permission, request};
 use crate::wire::reports::GroupList;
 use crate::wire::{Frame, fastjson};
 
@@ -41,8 +42,8 @@ impl Admin {
     /// Gives a topic `queues` queues on each broker that has it.
     ///
     /// Growing takes one call. Shrinking takes two: the first stops sends to the queues that are to go, and a
-    /// later one removes them, once every group has read them. Leave 30 s between them, for producers to
-    /// learn of it. With `force` they are removed at once, whatever they hold.
+    /// later one removes them, once every group has read them. Between them leave 30 s for producers to
+    /// learn of it, and then the longest delay of a message, which goes to its queue only when it is due. With `force` they are removed at once, whatever they hold.
     pub fn resize_topic(&self, topic: &str, queues: u32, force: bool) -> Result<Resize> {
         let name = self.wire_name(topic)?;
         check_queue_count(queues)?;
@@ -53,7 +54,9 @@ impl Admin {
     fn resize(&self, topic: &str, queues: i32, force: bool) -> Result<Resize> {
         let homes = self.homes(topic)?;
         let mut unread = self.unread(topic, &homes, queues)?;
-        let mut finished = force || (unread.is_empty() && !self.may_be_written(topic, &homes, queues)?);
+        // Even a queue that has never had a message may have delayed ones on their way.
+        let is_closed = homes.iter().all(|(_, was)| was.write_queue_nums <= queues);
+        let mut finished = force || (is_closed && unread.is_empty());
         if finished {
             self.set_counts(topic, &homes, queues, false)?;
             // Brokers take sends to any queue that can be read, so one may have slipped in until now.
@@ -64,33 +67,32 @@ impl Admin {
         if !finished {
             self.set_counts(topic, &homes, queues, true)?;
         }
-        let shown = |home: &Home, route: &crate::cluster::Route| {
+        let shown = |home: &Home, route: &Route| {
             let read = if finished { queues } else { home.1.read_queue_nums.max(queues) };
-            // A count is 0 where the permission is missing.
-            route.broker(&home.1.broker_name).is_some_and(|it| {
-                [0, read].contains(&it.read_queues) && [0, queues].contains(&it.write_queues)
-            })
+            route
+                .broker(&home.1.broker_name)
+                .is_some_and(|it| (it.read_queues, it.write_queues) == (read, queues))
         };
         self.await_routes(&self.brokers()?.1, topic, |route| homes.iter().all(|home| shown(home, route)))?;
         Ok(Resize { finished, unread })
     }
 
-    pub(super) fn refuse_to_strand(&self, topic: &str, queues: i32) -> Result<()> {
-        let route = match self.look_up(topic) {
-            Err(error) if error.code() == ErrorCode::TopicNotFound => return Ok(()),
-            found => found?.0,
-        };
-        if route.brokers.iter().all(|broker| broker.read_queues <= queues) {
-            return Ok(());
-        }
-        let Some(first) = self.unread(topic, &self.homes(topic)?, queues)?.into_iter().next() else {
-            return Ok(());
-        };
+    pub(super) fn refuse_to_shrink(&self, topic: &str, queues: i32) -> Result<()> {
+        let known = self.queue_data(topic)?;
+        let Some(larger) = known.iter().find(|it| it.read_queue_nums > queues) else { return Ok(()) };
         let why = format!(
-            "it has more queues, and queue {} of {} holds unread messages; a resize empties those first",
-            first.queue, first.broker
+            "it has {} queues on {}; only a resize removes queues, so that no message is stranded",
+            larger.read_queue_nums, larger.broker_name
         );
         Err(Error::new(ErrorCode::InvalidState, why))
+    }
+
+    /// The topic's counts on each broker, whatever its permissions; none if it does not exist.
+    pub(super) fn queue_data(&self, topic: &str) -> Result<Vec<QueueData>> {
+        match self.look_up(topic) {
+            Err(error) if error.code() == ErrorCode::TopicNotFound => Ok(Vec::new()),
+            found => Ok(fastjson::from_slice::<RouteData>(&found?.1.body)?.queue_datas),
+        }
     }
 
     fn homes(&self, topic: &str) -> Result<Vec<Home>> {
@@ -99,6 +101,12 @@ impl Admin {
             let broker = broker_datas.iter().find(|broker| broker.broker_name == queues.broker_name);
             let master = broker.and_then(|it| it.master()).ok_or_else(|| no_master(&queues.broker_name))?;
             check_queue_count(queues.read_queue_nums.max(1) as u32)?;
+            // The route also shows a broker's maintenance this way, and writing that back would make it last.
+            if !queues.perm & (permission::READ | permission::WRITE) != 0 {
+                let why =
+                    format!("it is closed to reading or writing on {}; open it first", queues.broker_name);
+                return Err(Error::new(ErrorCode::InvalidState, why));
+            }
             Ok((master.into(), queues))
         };
         queue_datas.into_iter().map(home).collect()
@@ -111,19 +119,6 @@ impl Admin {
         });
         let replies = self.ask_each(changes)?;
         homes.iter().zip(replies).try_for_each(|(home, reply)| reply?.success(&home.0).map(drop))
-    }
-
-    /// Whether a queue that is to go is open to sends and has had any.
-    fn may_be_written(&self, topic: &str, homes: &[Home], queues: i32) -> Result<bool> {
-        for (master, was) in homes {
-            let open = queues..was.write_queue_nums.min(was.read_queue_nums);
-            let ends =
-                self.ask_offsets(master, open.map(|id| about_queue(request::GET_MAX_OFFSET, topic, id)))?;
-            if ends.iter().any(|end| *end > 0) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// The groups with a member or an offset on the topic, on any of the masters.

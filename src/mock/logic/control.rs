@@ -183,6 +183,7 @@ impl Cluster {
         }
         for broker in 0..self.brokers.len() {
             self.remove_topic(broker, topic);
+            self.remove_offsets(broker, topic);
             self.brokers[broker].routed.remove(topic);
         }
         Ok(())

@@ -127,6 +127,7 @@ impl Run<'_> {
         }
         self.ask("send a batch", send_batch(topic, 0, 40, b"x"));
         self.ask("send large", send_batch(topic, 1, 4, &[7; 100_000]));
+        self.ask("send too large a batch", send_batch(topic, 1, 5, &vec![7; 1 << 20]));
         self.ask("send to a write-only queue", send(topic, 3, "", b"x"));
         self.ask("send to no queue", send(topic, 4, "", b"x"));
         self.ask("send nothing", send(topic, 3, "", b""));
@@ -253,6 +254,7 @@ impl Run<'_> {
 
     fn deletion(&mut self) {
         let (group, topic) = (self.group, self.topic);
+        self.ask("commit before deleting", commit(group, topic, 0, 3));
         self.ask("forbid reading", create_topic(topic, 3, 4, 2));
         self.ask("pull forbidden", Pull::new(group, topic).at(0));
         for topic in [topic, &format!("{topic}-auto"), &retry_topic(group), &dead_letter_topic(group)] {
@@ -263,6 +265,7 @@ impl Run<'_> {
             self.note("delete route", describe(&reply));
         }
         self.ask("pull deleted", Pull::new(group, topic).at(0));
+        self.ask("offset on deleted", about_queue(QUERY_CONSUMER_OFFSET, group, topic, 0));
     }
 }
 

@@ -60,13 +60,16 @@ impl Cluster {
                 .unwrap_or("")
                 .into(),
         };
-        if message.body.len() > BODY_MAX_BYTES {
+        let is_batch = request.optional(field(request, "m", "batch")) == Some(true);
+        if message.body.len() > BODY_MAX_BYTES && is_batch {
+            return refuse(response::SYSTEM_ERROR, "java.lang.RuntimeException: message body size exceeded");
+        } else if message.body.len() > BODY_MAX_BYTES {
             return refuse(response::MESSAGE_ILLEGAL, format!("the body exceeds {BODY_MAX_BYTES} bytes"));
         }
         if message.body.is_empty() && version == Version::V5 {
             return refuse(response::SYSTEM_ERROR, "the body is empty");
         }
-        let reply = if request.optional(field(request, "m", "batch")) == Some(true) {
+        let reply = if is_batch {
             self.send_batch(at, topic, queue, message, now)?
         } else {
             self.send_one(at, request, topic, queue, message, now)?

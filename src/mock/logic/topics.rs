@@ -5,7 +5,7 @@ use serde_json::json;
 use super::codes::response;
 use super::dispatch::{Outcome, Request, refuse, success};
 use super::state::{CLUSTER_NAME, Health, Node, Replica, Role, TEMPLATE_TOPIC, TopicConfig};
-use super::{Cluster, SILENCE_MAX};
+use super::{Cluster, SILENCE_MAX, Version};
 use crate::names::check_topic;
 use crate::time::Time;
 use crate::wire::Frame;
@@ -98,9 +98,16 @@ impl Cluster {
         Ok(success())
     }
 
+    /// 4.9 keeps the groups' offsets.
     pub(super) fn remove_topic(&mut self, broker: usize, topic: &str) {
         self.brokers[broker].topics.remove(topic);
         self.brokers[broker].store.remove_topic(topic);
+        if self.settings.version == Version::V5 {
+            self.remove_offsets(broker, topic);
+        }
+    }
+
+    pub(super) fn remove_offsets(&mut self, broker: usize, topic: &str) {
         for node in &mut self.nodes {
             if matches!(node.role, Role::Broker(at) if at.broker == broker) {
                 node.offsets.remove_topic(topic);

@@ -35,8 +35,8 @@ public final class Admin extends Resource implements AutoCloseable {
     }
 
     /**
-     * Creates or resizes a topic, with {@code queues} queues on every master, and waits for its route.
-     * It refuses to remove queues with unread messages: {@link #resizeTopic} empties those first.
+     * Creates or enlarges a topic, with {@code queues} queues on every master, and waits for its route.
+     * Only {@link #resizeTopic} removes queues.
      */
     public void createTopic(String topic, int queues) throws InterruptedException {
         UllageException.checkNotNegative(queues, "queues");
@@ -58,8 +58,9 @@ public final class Admin extends Resource implements AutoCloseable {
 
     /**
      * Gives a topic {@code queues} queues on each broker that has it. Shrinking takes two calls, 30 s
-     * apart: the first stops sends to the queues that are to go, and a later one removes them once every
-     * group has read them. With {@code force} they go at once, whatever they hold.
+     * and the longest delay of a message apart: the first stops sends to the queues that are to go,
+     * and a later one removes them once every group has read them.
+     * With {@code force} they go at once, whatever they hold.
      *
      * @return a JSON object with finished (false: call again) and unread
      */

@@ -1,0 +1,76 @@
+"""The time that `ullage forecast` gives for a backlog, against the time that it then takes."""
+
+import math
+import time
+from functools import partial
+from typing import NamedTuple
+
+from harness.backlog import fill
+from harness.groups import PATIENT, Group, now_us
+from harness.peers import JavaPeer
+from harness.waiting import wait_until
+
+from .arrivals import TICK_S, arriving
+from .bench import Bench, Clients, Table, side_by_side, unique
+
+QUEUES, WORKERS, WORK_MS = 8, 4, 20
+
+
+class Case(NamedTuple):
+    client: str
+    # Messages for each queue of the first and of the second member.
+    backlogs: tuple[int, int]
+    rate: int
+
+
+CASES = [
+    Case("ullage", (2500, 2500), 0),
+    Case("ullage", (1250, 1250), 200),
+    Case("ullage", (500, 2000), 100),
+    Case("Java", (1250, 1250), 200),
+]
+
+
+def measure(bench: Bench) -> Table:
+    table = Table(["Members", "Backlog of each", "Arriving/s", "Predicted", "Took", "Error"])
+    results = side_by_side(partial(_run, bench), CASES)
+    for case, (predicted, took) in zip(CASES, results, strict=True):
+        backlogs = " and ".join(f"{count * QUEUES // 2:,}" for count in case.backlogs)
+        error = predicted / took - 1
+        times = f"{predicted:.1f} s", f"{took:.1f} s", f"{error:+.1%}"
+        table.add(case.client, backlogs, case.rate, *times, met=abs(error) <= 0.15)
+    return table
+
+
+def _start(clients: Clients, client: str, topic: str, group: str) -> JavaPeer:
+    if client == "Java":
+        return clients.java(topic, group, threads=WORKERS, work_ms=WORK_MS)
+    return clients.ours(topic, group, concurrency=WORKERS, work_ms=WORK_MS, **PATIENT)
+
+
+def _run(bench: Bench, case: Case) -> tuple[float, float]:
+    admin, topic, group = bench.cluster.admin, unique("backlog"), unique("drain")
+    with bench.clients() as clients:
+        start = partial(_start, clients, case.client, topic, group)
+        members = Group(admin.create_topic(topic, QUEUES // 2), start)
+        members.join()
+        members.join()
+        wait_until(members.is_balanced, "even shares")
+        for member, count in zip(members.running, case.backlogs, strict=True):
+            for queue in member.owned():
+                fill(admin, topic, queue, b"x" * 100, [{}] * count)
+
+        # Counted by the handlers and the brokers, with none of the command's code.
+        def is_drained() -> bool:
+            stored = sum(admin.max_offsets(topic).values())
+            handled = sum(len(member.events("message")) for member in members.running)
+            return stored - handled <= case.rate * TICK_S
+
+        with arriving(admin, topic, [1] * QUEUES, lambda _: case.rate):
+            time.sleep(2)
+            command = clients.command_line().start("forecast", "-g", group, "--json")
+            (view,) = command.wait_until(command.json_lines, "the forecast")
+            wait_until(is_drained, "the backlog to be gone", 300)
+            took_ms = now_us() / 1e3 - view["time_ms"]
+    forecast = view["forecast"]
+    return forecast["drain_ms"] / 1e3 if forecast["drains"] else math.inf, took_ms / 1e3
