@@ -61,7 +61,7 @@ impl Cluster {
                 .into(),
         };
         let is_batch = request.optional(field(request, "m", "batch")) == Some(true);
-        if message.body.len() > BODY_MAX_BYTES && is_batch {
+        if message.body.len() > BODY_MAX_BYTES && is_batch && version == Version::V5 {
             return refuse(response::SYSTEM_ERROR, "java.lang.RuntimeException: message body size exceeded");
         } else if message.body.len() > BODY_MAX_BYTES {
             return refuse(response::MESSAGE_ILLEGAL, format!("the body exceeds {BODY_MAX_BYTES} bytes"));
