@@ -60,7 +60,8 @@ impl Namespace {
 
     /// The name that users know. A retry or dead-letter topic keeps the prefix after its marker.
     pub fn strip<'a>(&self, name: &'a str) -> &'a str {
-        name.strip_prefix(&self.prefix).unwrap_or(name)
+        // Comparing with an empty `String` reads at its dangling address, which stalls some processors.
+        if self.prefix.is_empty() { name } else { name.strip_prefix(&self.prefix).unwrap_or(name) }
     }
 
     /// Fails if a legal name becomes too long with the prefix.

@@ -37,7 +37,6 @@ def ceiling(lab: Lab) -> Results:
     runs = lab.measure(
         (Case(client, size) for size in SIZES for client in messages),
         lambda case: lab.replay(case.client, messages[case.client], SIZES[case.workload]),
-        lambda case: lab.warm(case.client),
     )
     return Results(runs, [RATE, CPU])
 
@@ -50,7 +49,6 @@ def drain(lab: Lab) -> Results:
     def warm(case: Case) -> None:
         # These runs warm the broker too.
         if case.client.is_jvm:
-            lab.warm(case.client)
             run(case)
 
     runs = lab.measure((Case(it, size) for size in SIZES for it in OURS + PEERS), run, warm)
@@ -84,7 +82,7 @@ def distant(lab: Lab) -> Results:
             backlog = lab.backlog(32_000 if case.client.is_ours else 2_400, 1024, queues=1)
             return lab.drain(case.client, backlog, name_servers=detour.address)
 
-        runs = lab.measure([Case(C), *peers], run, lambda case: lab.warm(case.client))
+        runs = lab.measure([Case(C), *peers], run)
     results = Results(runs, [RATE])
     results.compare(RATE, Case(C), peers[:1], "at least", 10)
     return results

@@ -76,7 +76,8 @@ class Lab:
         self._cluster, self._programs = bench.cluster, programs
         self._children = Children(bench.directory / unique("speed"))
         self._jvms: dict[object, Child] = {}
-        self._warm: set[Client] = set()
+        # The JVM in which each client's consumer was compiled, or None if that failed.
+        self._warmed: dict[Client, Child | None] = {}
         self._backlogs: dict[object, Backlog] = {}
 
     def __enter__(self) -> Self:
@@ -129,6 +130,10 @@ class Lab:
                 child.kill()
 
     def drain(self, client: Client, backlog: Backlog, **settings: object) -> Run:
+        self.warm(client)
+        return self._drain(client, backlog, **settings)
+
+    def _drain(self, client: Client, backlog: Backlog, **settings: object) -> Run:
         group = self.group(backlog.topics, backlog.queues)
         topics, messages = ",".join(backlog.topics), backlog.messages
         settings |= {"group": group, "topics": topics, "messages": messages}
@@ -137,13 +142,24 @@ class Lab:
             return task.costs()
 
     def warm(self, client: Client) -> None:
-        """Has a JVM compile its consumer, once."""
-        if client.is_jvm and client not in self._warm:
-            self.replay(client, _WARM_UP_MESSAGES, 128)
-            self._warm.add(client)
+        """Has a JVM compile its consumer, unless it has done so."""
+        if not client.is_jvm:
+            return
+        if client in self._warmed:
+            if not (jvm := self._warmed[client]):
+                raise HarnessError("it failed to warm up")
+            if jvm.process.poll() is None:
+                return
+        self._warmed[client] = None
+        self._replay(client, _WARM_UP_MESSAGES, 128)
+        self._warmed[client] = self._jvms[client.program, client.jvm_options]
 
     def replay(self, client: Client, messages: int, size: int) -> Run:
         """Drains a backlog that only the replay server has, made of one real reply."""
+        self.warm(client)
+        return self._replay(client, messages, size)
+
+    def _replay(self, client: Client, messages: int, size: int) -> Run:
         sample = self.backlog(512 * self.shrink, size)
         backlog = replace(sample, depth=max(1, messages // self.shrink // sample.queues))
         topic, port = sample.topics[0], free_port()
@@ -155,7 +171,7 @@ class Lab:
             stack.callback(server.kill)
             server.wait_until(server.json_lines, "its start")
             detour = stack.enter_context(self.detour(f"127.0.0.1:{port}"))
-            return self.drain(client, backlog, name_servers=detour.address)
+            return self._drain(client, backlog, name_servers=detour.address)
 
     def detour(self, address: str) -> Relay:
         """A name server whose routes give `address` for the broker."""

@@ -76,7 +76,8 @@ class Results(Table):
         rows = [
             [_label(case), *(runs.cell(case, it) for it in self._figures)] for case in runs.runs
         ]
-        sections = [markdown(["Client", *self._figures], rows)]
+        head = f"Client (runs of each: {max(map(len, runs.runs.values()))})"
+        sections = [markdown([head, *self._figures], rows)]
         sections += [f"{_label(case)} failed: {why}" for case, why in runs.failures.items()]
         return "\n\n".join([*sections, super().__str__()] if self.rows else sections)
 

@@ -102,6 +102,12 @@ impl Sender {
         else {
             unreachable!("`next_stop` has just seen all three")
         };
+        if lane.front().is_some_and(|parcel| parcel.is_too_late(self.options.send_slow_ms, now))
+            && let Some(parcel) = lane.pop_front()
+        {
+            let error = not_ready(now - parcel.accepted);
+            return self.fail_in_order(id, parcel, error);
+        }
         let Some(mut parcel) = lane.pop_batch(batch_bytes, &self.meter) else { return };
         if parcel.timed && lacks_timers(broker) {
             let why = format!("timed delivery needs RocketMQ 5, and {address} is older; use a delay level");
@@ -175,10 +181,7 @@ impl Sender {
                 // A timed message waits for a probe to show the broker's release.
                 let error = match last_error.or(unanswered.clone().filter(|_| parcel.timed)) {
                     Some(error) => error,
-                    None if routed => Error::new(
-                        ErrorCode::TimedOut,
-                        format!("no broker was ready for it within {waited} ms"),
-                    ),
+                    None if routed => not_ready(now - parcel.accepted),
                     None => {
                         let servers = self.options.name_servers.join(", ");
                         let why = format!(
@@ -192,6 +195,10 @@ impl Sender {
         }
         self.next_expiry = next.max(now + EXPIRY_SPACING);
     }
+}
+
+fn not_ready(waited: Duration) -> Error {
+    Error::new(ErrorCode::TimedOut, format!("no broker was ready for it within {} ms", waited.as_millis()))
 }
 
 fn lacks_timers(broker: &Broker) -> bool {

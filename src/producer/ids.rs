@@ -15,6 +15,10 @@ impl MessageId {
     pub const LEN: usize = 32;
     pub const BLANK: MessageId = MessageId([b'0'; MessageId::LEN]);
 
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).expect("an id is hexadecimal")
     }

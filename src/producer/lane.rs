@@ -2,15 +2,18 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
 use super::parcel::{Meter, Parcel};
 use crate::queue::Queue;
-use crate::time::Time;
+use crate::time::{Time, ms};
 
 /// Keeps the reply, which lists an id for each message, small.
 const BATCH_MAX_MESSAGES: usize = 1024;
+/// A batch expires with its first message, so those that are joined while they wait have like deadlines.
+const DEADLINES_APART_MAX: Duration = ms(10);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct LaneId {
@@ -23,6 +26,8 @@ pub(super) struct LaneId {
 pub(super) struct Lane {
     parcels: VecDeque<Parcel>,
     bytes: usize,
+    /// What has come since the last attempt to make a batch at the back.
+    loose_bytes: usize,
     /// A broker runs requests on a pool of threads, so a key has only one in flight.
     keys_in_flight: FxHashSet<u64>,
     pub paused_until: Time,
@@ -81,6 +86,31 @@ impl Lane {
         }
         first.mergeable = false;
         Some(first)
+    }
+
+    /// Joins the last parcels if `next` would not fit their batch. Doing so now, while they are in the cache of the
+    /// thread that packed them, costs less than when they leave. It is not for a lane that keeps an order.
+    pub fn seal_before(&mut self, next: &Parcel, max_bytes: usize, meter: &Meter) {
+        self.loose_bytes += next.encoded.len();
+        if self.loose_bytes <= max_bytes {
+            return;
+        }
+        self.loose_bytes = next.encoded.len();
+        let (mut count, mut bytes) = (0, 0);
+        for parcel in self.parcels.iter().rev().take(BATCH_MAX_MESSAGES) {
+            let apart = parcel.deadline.max(next.deadline) - parcel.deadline.min(next.deadline);
+            if !parcel.mergeable || apart > DEADLINES_APART_MAX || bytes + parcel.encoded.len() > max_bytes {
+                break;
+            }
+            (count, bytes) = (count + 1, bytes + parcel.encoded.len());
+        }
+        if count > 1 && (count == BATCH_MAX_MESSAGES || bytes + next.encoded.len() > max_bytes) {
+            let mut joined = self.parcels.drain(self.parcels.len() - count..);
+            let Some(mut batch) = joined.next() else { return };
+            batch.absorb(joined, bytes - batch.encoded.len(), meter);
+            batch.mergeable = false;
+            self.parcels.push_back(batch);
+        }
     }
 
     pub fn remove(&mut self, mut unwanted: impl FnMut(&Parcel) -> bool) -> Vec<Parcel> {

@@ -156,15 +156,15 @@ impl<'a> OutgoingMessage<'a> {
     fn encode_properties(&self) -> Result<String> {
         let mut encoded = String::with_capacity(128);
         let mut push = |name: &str, value: &str| {
-            if [name, value]
+            if value.is_empty() {
+                return Ok(());
+            } else if [name, value]
                 .iter()
                 .any(|text| memchr::memchr2(NAME_END, VALUE_END, text.as_bytes()).is_some())
             {
                 return Err(invalid(format!("the property {name:?} contains a separator, the byte 1 or 2")));
             }
-            if !value.is_empty() {
-                properties::push(&mut encoded, name, value);
-            }
+            properties::push(&mut encoded, name, value);
             Ok(())
         };
         for &(name, value) in &self.properties {
@@ -189,7 +189,7 @@ impl<'a> OutgoingMessage<'a> {
             Due::After(delay) => push(DELAY_MS, digits.format(delay.as_millis().min(1 << 60)))?,
             Due::AtUnixMs(time) => push(DELIVER_AT_MS, digits.format(time))?,
         }
-        push(MESSAGE_ID, MessageId::BLANK.as_str())?;
+        properties::push(&mut encoded, MESSAGE_ID, MessageId::BLANK.as_str());
         match encoded.len() {
             ..=PROPERTIES_MAX_BYTES => Ok(encoded),
             len => {

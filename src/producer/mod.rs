@@ -23,6 +23,7 @@ mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use broker::Broker;
 pub(crate) use ids::MessageIds;
@@ -42,11 +43,16 @@ use crate::error::{Error, Result};
 use crate::machine::{Address, Input, Machine, Output};
 use crate::names::Namespace;
 use crate::queue::Queue;
-use crate::time::{Time, Timer};
+use crate::time::{Time, Timer, ms};
 
 /// What a message costs beside its own bytes, from its acceptance until its result is collected.
 pub(crate) const BOOKKEEPING_BYTES: usize = 640;
 const DEFAULT_GROUP: &str = "ullage_producer";
+/// With fewer requests in flight, a rest would gather too few replies to pay for itself.
+const REST_MIN_FLIGHTS: usize = 16;
+const REST_LONGEST: Duration = ms(1);
+/// The part of a round trip that a rest may add to it.
+const REST_SHARE: u32 = 8;
 
 pub(crate) enum Report {
     /// Each accepted message ends in exactly one of these, unless it is one-way.
@@ -83,6 +89,8 @@ pub(crate) struct Sender {
     /// Every lane, the one that has waited longest first.
     turns: VecDeque<LaneId>,
     flights: Slab<Flight>,
+    /// The shortest round trip that ended in the last `advance`.
+    round_trip: Option<Duration>,
     /// No waiting parcel expires before this.
     next_expiry: Time,
     queue_askers: Vec<(Arc<str>, u64)>,
@@ -111,6 +119,7 @@ impl Sender {
             lanes: FxHashMap::default(),
             turns: VecDeque::new(),
             flights: Slab::new(),
+            round_trip: None,
             next_expiry: Time::NEVER,
             queue_askers: Vec::new(),
             accepted: 0,
@@ -195,6 +204,13 @@ impl Sender {
         self.counts.unfinished
     }
 
+    /// How long replies may be left to gather. A broker writes each on its own, and waking for one costs more
+    /// than all the rest of its send.
+    pub fn rest(&self) -> Duration {
+        let round_trip = self.round_trip.filter(|_| self.flights.len() >= REST_MIN_FLIGHTS);
+        (round_trip.unwrap_or_default() / REST_SHARE).min(REST_LONGEST)
+    }
+
     fn lane(&mut self, id: LaneId) -> &mut Lane {
         self.lanes.entry(id).or_insert_with_key(|id| {
             self.turns.push_back(id.clone());
@@ -250,6 +266,7 @@ impl Machine for Sender {
 
     fn advance(&mut self, now: Time) -> Time {
         let mut timer = Timer::new(now);
+        self.round_trip = None;
         if self.stopped {
             return timer.next;
         }

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use rustc_hash::FxBuildHasher;
@@ -174,8 +175,7 @@ impl Parcel {
                 other => other,
             };
             // The id is the last property, and only its separator follows.
-            encoded[entry.end - 1 - MessageId::LEN..entry.end - 1]
-                .copy_from_slice(entry.id.as_str().as_bytes());
+            encoded[entry.end - 1 - MessageId::LEN..entry.end - 1].copy_from_slice(entry.id.as_bytes());
         }
         Parcel {
             encoded: meter.count(encoded, header_bytes),
@@ -198,10 +198,19 @@ impl Parcel {
         self.history.as_ref().map_or(&[], |history| &history.tried)
     }
 
+    /// Whether an asynchronous send has spent nearly all its time in the buffer. An attempt that is cut short
+    /// would leave it possibly stored, and count against a sound broker.
+    pub fn is_too_late(&self, slow_send: Duration, now: Time) -> bool {
+        matches!(self.entries[0].recipient, Recipient::Tag(_))
+            && self.history.is_none()
+            && self.deadline - now < slow_send.min((now - self.accepted) / 4)
+    }
+
     /// Makes one batch of this and `others`, which hold `bytes` together.
     pub fn absorb(&mut self, others: impl Iterator<Item = Parcel>, bytes: usize, meter: &Meter) {
         let mut encoded = Vec::with_capacity(self.encoded.len() + bytes);
         encoded.extend_from_slice(&std::mem::take(&mut self.encoded));
+        self.entries.reserve(others.size_hint().0);
         for other in others {
             encoded.extend_from_slice(&other.encoded);
             self.entries.extend(other.entries);

@@ -49,6 +49,7 @@ impl Sender {
             Ok(reply) => {
                 broker.heard(reply.header.version, now);
                 counts.send_latency.observe(now - sent);
+                self.round_trip = Some(self.round_trip.unwrap_or(Duration::MAX).min(now - sent));
                 let outcome = read_reply(&reply, &parcel, &queue, &address);
                 match &outcome {
                     Ok(_) => broker.stored(sent, &self.options, now),

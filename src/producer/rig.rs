@@ -11,7 +11,7 @@ use crate::mock::{Fault, Version};
 use crate::time::ms;
 use crate::wire::codes::request::SEND_MESSAGE_V2;
 
-const HOP: Duration = Duration::from_micros(100);
+pub(super) const HOP: Duration = Duration::from_micros(100);
 
 pub(super) struct Rig {
     pub sender: Sender,

@@ -25,8 +25,8 @@ impl Sender {
     /// Returns whether `advance` has anything new to do.
     pub(super) fn place(&mut self, topic: &str, parcel: Parcel) -> bool {
         let topic = self.topic(topic);
-        let (name, pinned) =
-            (topic.name.clone(), if topic.routed { topic.pin(&parcel.target) } else { Ok(None) });
+        let (name, routed) = (topic.name.clone(), topic.routed);
+        let pinned = if routed { topic.pin(&parcel.target) } else { Ok(None) };
         let queue = match pinned {
             Ok(queue) => queue,
             Err(error) => {
@@ -36,7 +36,11 @@ impl Sender {
             }
         };
         let batch_bytes = self.batch_max_bytes();
+        let meter = (batch_bytes > 0 && routed && queue.is_none()).then(|| self.meter.clone());
         let lane = self.lane(LaneId { topic: name, queue });
+        if let Some(meter) = meter {
+            lane.seal_before(&parcel, batch_bytes, &meter);
+        }
         let awaited = matches!(parcel.entries[0].recipient, Recipient::Caller(_));
         if awaited {
             lane.hurry_through = parcel.accepted;

@@ -266,6 +266,55 @@ fn a_batch_leaves_when_it_is_full_or_has_lingered_or_is_flushed() {
 }
 
 #[test]
+fn batches_that_are_made_while_they_wait_keep_every_message_and_its_time() {
+    let mut rig = Rig::new(1, "send_linger_ms=100 send_batch_max_bytes=1000");
+    rig.call(plain()).unwrap();
+    let waiting = |rig: &Rig| rig.sender.lanes.values().flat_map(Lane::parcels).count();
+    (0..31).for_each(|_| _ = rig.send(plain()));
+    assert_eq!(waiting(&rig), 3, "two batches of 15, and one message");
+    rig.now += ms(11);
+    (0..15).for_each(|_| _ = rig.send(plain()));
+    assert_eq!(waiting(&rig), 18, "a later message must not expire with an earlier one");
+    // Messages with a key are joined only as they leave, when it is known which keys are in flight.
+    (0..31).for_each(|_| _ = rig.send(plain().sharding_key("k")));
+    assert_eq!(waiting(&rig), 18 + 31);
+    rig.settle();
+    let stored: BTreeSet<_> =
+        rig.cluster.messages("T").into_iter().map(|it| it.properties["UNIQ_KEY"].clone()).collect();
+    let receipts: BTreeSet<_> = rig.results.values().flatten().map(|it| it.id().to_string()).collect();
+    assert_eq!((stored.len(), rig.sender.buffered_bytes()), (78, 0));
+    assert_eq!(receipts, stored);
+}
+
+#[test]
+fn replies_are_left_to_gather_only_behind_many_requests_and_for_a_part_of_a_round_trip() {
+    for (sends, longest_rest) in [(16, Duration::ZERO), (200, super::rig::HOP / 8)] {
+        let mut rig = Rig::new(1, "");
+        rig.call(plain()).unwrap();
+        (0..sends).for_each(|_| _ = rig.send(plain()));
+        let mut rests = Vec::new();
+        while rig.sender.unfinished() > 0 {
+            rig.run(super::rig::HOP);
+            rests.push(rig.sender.rest());
+        }
+        assert_eq!(rests.iter().max(), Some(&longest_rest));
+        assert_eq!((rests[0], rests[rests.len() - 1]), (Duration::ZERO, Duration::ZERO));
+    }
+}
+
+#[test]
+fn sends_that_outrun_a_sound_broker_expire_unsent() {
+    let mut rig = Rig::new(1, "send_in_flight_max=1 send_async_timeout_ms=1000");
+    rig.call(plain()).unwrap();
+    rig.script("broker-a", 100, Fault::Delay(ms(70)));
+    (0..100).for_each(|_| _ = rig.send(plain()));
+    rig.settle();
+    let errors: Vec<_> = rig.results.values().filter_map(|result| result.as_ref().err()).collect();
+    assert!(errors.iter().all(|error| error.code() == ErrorCode::TimedOut && !error.possibly_stored()));
+    assert_eq!((errors.len(), rig.cluster.message_count("T")), (88, 13));
+}
+
+#[test]
 fn delayed_and_compressed_messages_join_no_batch() {
     let mut rig = Rig::new(1, "send_linger_ms=100");
     for message in [plain(), plain().delay_level(1), plain(), OutgoingMessage::new("T", &[0; 5000]), plain()]

@@ -30,6 +30,11 @@ pub(crate) trait Hosted: Machine + Send + 'static {
     /// Called after each `advance`, to wake the threads whose wait is over.
     fn notify(&mut self, now: Time);
 
+    /// How long the I/O thread may sleep after this `advance`, so that its next turn finds more to do.
+    fn rest(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Called last, also when the I/O thread failed: wake every thread that waits.
     fn stopped(&mut self);
 }
@@ -203,7 +208,7 @@ impl<M: Hosted> IoLoop<M> {
         let mut outputs = Vec::new();
         loop {
             self.shared.alarm.rung.store(false, Ordering::SeqCst);
-            let (deadline, finished) = {
+            let (deadline, rest, finished) = {
                 let mut machine = self.shared.lock()?;
                 let now = self.shared.now();
                 for (id, cause) in self.lost.drain(..) {
@@ -217,7 +222,7 @@ impl<M: Hosted> IoLoop<M> {
                 let deadline = machine.advance(now);
                 outputs.extend(std::iter::from_fn(|| machine.poll_output()));
                 machine.notify(now);
-                (deadline, machine.is_finished())
+                (deadline, machine.rest(), machine.is_finished())
             };
             outputs.drain(..).for_each(|output| self.carry_out(output));
             let mut busy = false;
@@ -230,7 +235,9 @@ impl<M: Hosted> IoLoop<M> {
             }
             let timeout =
                 if busy || !self.lost.is_empty() { Duration::ZERO } else { deadline - self.shared.now() };
-            match self.poll.poll(&mut events, Some(timeout.min(LONGEST_WAIT))) {
+            let rest = rest.min(timeout);
+            std::thread::sleep(rest);
+            match self.poll.poll(&mut events, Some((timeout - rest).min(LONGEST_WAIT))) {
                 Err(cause) if cause.kind() != io::ErrorKind::Interrupted => {
                     return Err(io_error("poll", cause));
                 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar};
 use std::thread::ThreadId;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
@@ -174,6 +175,10 @@ impl Machine for Host {
 impl Hosted for Host {
     fn notify(&mut self, _: Time) {
         self.collect();
+    }
+
+    fn rest(&self) -> Duration {
+        if self.calls.is_empty() { self.sender.rest() } else { Duration::ZERO }
     }
 
     fn stopped(&mut self) {
