@@ -23,7 +23,7 @@ from .results import CPU, MEMORY, RATE, Case, Results, Run
 
 SIZES = {"128 B": 128, "1 KiB": 1024}
 # About two seconds' worth for each.
-MESSAGES = {"go": 160_000, "pypi": 32_000}
+MESSAGES = {GO: 160_000, GO_TUNED: 160_000, PYPI: 32_000, PYPI_TUNED: 32_000, PYPI_PULL: 8_000}
 MESSAGES_OF_THE_OTHERS = 400_000
 
 OURS = (C, C_32, JNI, JNI_TUNED, PYTHON)
@@ -43,7 +43,7 @@ def ceiling(lab: Lab) -> Results:
 
 def drain(lab: Lab) -> Results:
     def run(case: Case) -> Run:
-        messages = MESSAGES.get(case.client.program, MESSAGES_OF_THE_OTHERS)
+        messages = MESSAGES.get(case.client, MESSAGES_OF_THE_OTHERS)
         return lab.drain(case.client, lab.backlog(messages, SIZES[case.workload]))
 
     def warm(case: Case) -> None:

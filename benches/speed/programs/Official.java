@@ -56,6 +56,8 @@ final class Official extends Task {
     Sender produce() throws Exception {
         DefaultMQProducer producer = new DefaultMQProducer(settings.get("group"));
         pin(producer);
+        // A JVM that is still cold can overrun the usual 3 s.
+        producer.setSendMsgTimeout(30_000);
         apply("batch_bytes", bytes -> {
             producer.setAutoBatch(true);
             producer.batchMaxBytes(bytes);

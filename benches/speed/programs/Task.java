@@ -13,7 +13,6 @@ import java.util.Deque;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
@@ -38,13 +37,13 @@ abstract class Task {
     private final AtomicLong seen = new AtomicLong();
     private final AtomicLong checksum = new AtomicLong();
     private final AtomicLong bytes = new AtomicLong();
-    private final AtomicBoolean began = new AtomicBoolean();
     private final CountDownLatch finished = new CountDownLatch(1);
     private int messages;
     private long[] delaysNs = new long[0];
-    private volatile long firstUs;
-    private volatile long beganNs;
-    private volatile long beganCpuNs;
+    private volatile boolean began;
+    private long firstUs;
+    private long beganNs;
+    private long beganCpuNs;
 
     /** Starts a consumer whose handler calls {@link #handled}. */
     abstract void consume() throws Exception;
@@ -86,7 +85,7 @@ abstract class Task {
     }
 
     final void handled(int count, long sum, long bodyBytes) {
-        if (!began.get()) {
+        if (!began) {
             begin();
         }
         checksum.addAndGet(sum);
@@ -104,11 +103,12 @@ abstract class Task {
         }
     }
 
-    private void begin() {
-        if (began.compareAndSet(false, true)) {
+    private synchronized void begin() {
+        if (!began) {
             firstUs = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now());
             beganCpuNs = SYSTEM.getProcessCpuTime();
             beganNs = System.nanoTime();
+            began = true;
         }
     }
 

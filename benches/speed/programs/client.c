@@ -1,5 +1,6 @@
 // ullage from C. It carries out one task of those that README.md describes.
 #include <inttypes.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -17,7 +18,7 @@ static uint64_t messages, members = 1, queues, size, rate;
 
 static sem_t finished;
 static atomic_uint_fast64_t seen, checksum, bytes;
-static atomic_flag began = ATOMIC_FLAG_INIT;
+static pthread_once_t began = PTHREAD_ONCE_INIT;
 static int64_t first_us, began_ns, began_cpu_ns, *delays_ns;
 
 static void fail(const char *cause) {
@@ -66,7 +67,7 @@ static void report(void) {
 
 static int32_t on_batch(void *unused, ullage_batch_t *batch) {
     (void)unused;
-    if (seen == 0 && !atomic_flag_test_and_set(&began)) begin();
+    pthread_once(&began, begin);
     size_t length = ullage_batch_count(batch);
     uint64_t sum = 0, body_bytes = 0;
     for (size_t i = 0; i < length; i++) {
