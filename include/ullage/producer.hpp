@@ -45,11 +45,11 @@ inline std::vector<SendResult> copy(const ullage_results_t *list) {
     std::vector<SendResult> results;
     for (size_t i = 0; i < ullage_results_count(list); i++) {
         auto field = [&](auto read) { return std::string(view(read(list, i))); };
+        Queue queue{field(ullage_results_topic), field(ullage_results_broker), ullage_results_queue_id(list, i)};
         results.push_back({ullage_results_tag(list, i), ullage_results_status(list, i),
                            failure(ullage_results_error(list, i)), field(ullage_results_id),
-                           field(ullage_results_offset_id),
-                           {field(ullage_results_topic), field(ullage_results_broker), ullage_results_queue_id(list, i)},
-                           ullage_results_offset(list, i), ullage_results_attempts(list, i)});
+                           field(ullage_results_offset_id), std::move(queue), ullage_results_offset(list, i),
+                           ullage_results_attempts(list, i)});
     }
     return results;
 }
@@ -132,7 +132,9 @@ public:
         enqueue(messages.data(), messages.size(), first_tag, wait);
     }
     void send_one_way(const OutgoingMessage &message, Duration wait) {
-        detail::with_messages(&message, 1, [&](auto raw) { detail::call(ullage_producer_send_one_way, raw_, raw, wait); });
+        detail::with_messages(&message, 1, [&](auto raw) {
+            detail::call(ullage_producer_send_one_way, raw_, raw, wait);
+        });
     }
 
     /// `handler(const SendResult &)` runs on one thread, for each asynchronous send. An exception is dropped.

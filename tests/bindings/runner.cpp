@@ -72,7 +72,8 @@ std::vector<Call> handle(Consumer consumer, size_t count, int failing = -1) {
     auto log = std::make_shared<Log>();
     consumer.start([log, failing](const Batch &batch) {
         std::lock_guard lock(log->mutex);
-        const Call &call = log->calls.emplace_back(Call{number(batch[0]), batch[0].attempt(), string(batch[0].topic())});
+        const Call call{number(batch[0]), batch[0].attempt(), string(batch[0].topic())};
+        log->calls.push_back(call);
         if (call.number == failing && call.attempt == 1) throw std::runtime_error("planted");
     });
     AWAIT(std::lock_guard(log->mutex), log->calls.size() >= count);
