@@ -18,16 +18,16 @@ from speed import builds, draining, lab, resting, sending
 PAGE = bench.ROOT / "docs" / "performance.md"
 ISOLATED = "ULLAGE_TESTS_ISOLATED"
 
-# The first part warms the JVMs. Sends come last, since the kernel goes on writing them out.
+# The first part warms the JVMs. The last two leave the machine work: writing out, and held pulls.
 PARTS = {
     "ceiling": draining.ceiling,
     "drain": draining.drain,
     "distant": draining.distant,
     "scale": draining.scale,
     "start": resting.start,
-    "idle": resting.idle,
     "latency": sending.latency,
     "send": sending.send,
+    "idle": resting.idle,
 }
 
 
