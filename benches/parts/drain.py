@@ -2,6 +2,7 @@
 
 import math
 import time
+import traceback
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from harness.waiting import wait_until
 from .arrivals import TICK_S, arriving
 from .bench import Bench, Clients, Table, side_by_side, unique
 
-QUEUES, WORKERS, WORK_MS = 8, 4, 20
+QUEUES, WORKERS, WORK_MS = 8, 4, 100
 
 
 class Case(NamedTuple):
@@ -24,22 +25,33 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case("ullage", (2500, 2500), 0),
-    Case("ullage", (1250, 1250), 200),
-    Case("ullage", (500, 2000), 100),
-    Case("Java", (1250, 1250), 200),
+    Case("ullage", (500, 500), 0),
+    Case("ullage", (250, 250), 40),
+    Case("ullage", (100, 400), 20),
+    Case("Java", (250, 250), 40),
 ]
 
 
 def measure(bench: Bench) -> Table:
     table = Table(["Members", "Backlog of each", "Arriving/s", "Predicted", "Took", "Error"])
-    results = side_by_side(partial(_run, bench), CASES)
-    for case, (predicted, took) in zip(CASES, results, strict=True):
+    for case, result in zip(CASES, side_by_side(partial(_try, bench), CASES), strict=True):
         backlogs = " and ".join(f"{count * QUEUES // 2:,}" for count in case.backlogs)
+        if result is None:
+            table.add(case.client, backlogs, case.rate, "", "timed out", "", met=False)
+            continue
+        predicted, took = result
         error = predicted / took - 1
         times = f"{predicted:.1f} s", f"{took:.1f} s", f"{error:+.1%}"
         table.add(case.client, backlogs, case.rate, *times, met=abs(error) <= 0.15)
     return table
+
+
+def _try(bench: Bench, case: Case) -> tuple[float, float] | None:
+    try:
+        return _run(bench, case)
+    except TimeoutError:
+        traceback.print_exc()
+        return None
 
 
 def _start(clients: Clients, client: str, topic: str, group: str) -> JavaPeer:
@@ -70,7 +82,7 @@ def _run(bench: Bench, case: Case) -> tuple[float, float]:
             time.sleep(2)
             command = clients.command_line().start("forecast", "-g", group, "--json")
             (view,) = command.wait_until(command.json_lines, "the forecast")
-            wait_until(is_drained, "the backlog to be gone", 300)
+            wait_until(is_drained, "the backlog to be gone", 120)
             took_ms = now_us() / 1e3 - view["time_ms"]
     forecast = view["forecast"]
     return forecast["drain_ms"] / 1e3 if forecast["drains"] else math.inf, took_ms / 1e3
