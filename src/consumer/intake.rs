@@ -10,9 +10,10 @@ use super::offsets::{is_offset, slave_begins_late};
 use super::owned::Retry;
 use super::pipeline::{Fetched, Pull};
 use super::pull::{PullReply, PullTag};
+use super::search::Search;
 use super::topic::Usage;
 use super::window::{OVERHEAD_BYTES, Slot, State};
-use crate::config::{Options, Ordering};
+use crate::config::{Options, Ordering, Start};
 use crate::error::{Error, ErrorCode, Result};
 use crate::flow::budget::Charge;
 use crate::time::{Time, ms};
@@ -92,6 +93,7 @@ impl Core {
         owned.end = (pipeline.max_offset, now);
         if !tag.is_held {
             self.topics[owned.topic].meters.now.pull_latency.observe(now - pull.sent);
+            pipeline.patience = (now - pull.sent) * 2;
         }
         pulling.suggested = frame.header.fields.parse("suggestWhichBrokerId").unwrap_or(0);
         pulling.not_before = now + self.config.options.pull_interval_ms;
@@ -100,6 +102,13 @@ impl Core {
                 return Err(Error::new(
                     ErrorCode::Protocol,
                     "a reply with messages does not advance the offset",
+                ));
+            }
+            // Their records keep the offsets of the queue that they moved from, and would all be taken for old.
+            response::SUCCESS if frame.header.fields.get("offsetDelta").is_some_and(|delta| delta != "0") => {
+                return Err(Error::new(
+                    ErrorCode::Unsupported,
+                    "static topics whose queues have moved are not supported",
                 ));
             }
             response::SUCCESS => match tag.admitted {
@@ -194,7 +203,10 @@ impl Core {
                 owned.window.push(slot, &mut fetched.overhead);
                 topic.meters.now.pulled += 1;
             }
-            owned.pipeline.next = owned.pipeline.next.max(offset + 1);
+            if is_new {
+                (owned.pipeline.next, owned.pipeline.last_stored_ms) =
+                    (offset + 1, Some(record.head.store_ms));
+            }
             (start, records) = (start + size, records + 1);
         }
         owned.pipeline.next = owned.pipeline.next.max(fetched.next);
@@ -207,8 +219,8 @@ impl Core {
     fn correct_offset(&mut self, index: usize, reply: PullReply, now: Time) -> Result<()> {
         let owned = &mut self.queues[index];
         let (old, queue) = (owned.pipeline.next, &owned.source.queue);
-        // A slave that joined late lacks messages that its master still has.
-        if old < reply.min && (owned.is_on_master() || reply.next >= reply.min) {
+        // A slave, even one acting as master, does not move the offset: its master may still have the messages.
+        if old < reply.min && reply.next >= reply.min {
             let what = format_args!(
                 "offsets {old} to {} have expired on the broker; going on from {}",
                 reply.min - 1,
@@ -217,10 +229,23 @@ impl Core {
             self.events.about(queue, ErrorCode::OffsetOutOfRange, what);
             owned.pipeline.next = reply.min;
         } else if old > reply.max && owned.is_on_master() {
-            let offset = owned.commit_point().min(reply.max);
-            let what = format_args!("offset {old} is past the queue's end; going on from {offset}");
+            // The broker has lost messages, or the topic was made again. Either way, what lies before the end may be unread.
+            let (time_ms, place) = match (owned.reached_ms(), self.config.options.from) {
+                (Some(time_ms), _) => (time_ms, "the time that it had reached"),
+                _ if owned.sought_back.is_some() => (Search::LAST, "its end"),
+                (None, Start::Last) if !owned.source.is_retry => {
+                    (self.topics[owned.topic].origin.began_ms, "when the group began")
+                }
+                (None, Start::UnixMs(time_ms)) => (time_ms, "the time in the option from"),
+                _ => (Search::FIRST, "its beginning"),
+            };
+            let what =
+                format_args!("offset {old} is past the queue's end, {}; going on from {place}", reply.max);
             self.events.about(queue, ErrorCode::OffsetOutOfRange, what);
-            self.seek_offset(index, offset, now);
+            match time_ms {
+                Search::LAST => self.seek_offset(index, reply.max, now),
+                _ => self.seek_time(index, time_ms, now),
+            }
         } else {
             if old < reply.min {
                 return Err(slave_begins_late(reply.min));

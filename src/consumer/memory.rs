@@ -247,6 +247,7 @@ impl Core {
                 return;
             }
             if room.claim.is_none() {
+                self.budget.forget_heap_peak();
                 room.claim = Some(self.budget.claim());
                 return timer.wake_at(timer.now);
             }
@@ -263,18 +264,18 @@ impl Core {
 
     /// A queue may have taken all the room while it was alone. If it or its broker then stands still, no room would come free.
     fn reclaim_from_stuck_queues(&mut self, now: Time) {
-        let is_old = |time: Time| time + PATIENCE <= now;
         for index in self.queue_indexes() {
             let (bounds, memory_share) = (self.bounds(index, u64::MAX), self.share_of_budget());
             let topic_share = self.share_of_topic(self.queues[index].topic);
             let owned = &mut self.queues[index];
             let is_above_share =
                 owned.accounted - topic_share != Usage::default() || cost(owned.accounted) > memory_share;
-            let is_stuck =
-                is_old(owned.first_since) && owned.window.peek(bounds).is_err() && owned.window.fresh() > 0;
+            let is_stuck = owned.first_since + PATIENCE <= now
+                && owned.window.peek(bounds).is_err()
+                && owned.window.fresh() > 0;
             if is_stuck && is_above_share {
                 owned.shed();
-            } else if !owned.pipeline.stop_expecting(is_old) {
+            } else if !owned.pipeline.stop_expecting(PATIENCE, now) {
                 continue;
             }
             self.account(index);

@@ -273,7 +273,8 @@ impl Core {
         owned.window = Window::new(self.config.options.ordering, self.budget.nothing(), owned.window.end());
         owned.shed();
         (owned.pipeline.next, owned.pipeline.max_offset, owned.pulling.exact_bytes) = (offset, None, None);
-        (owned.positioned, owned.search, owned.asking) = (true, None, None);
+        (owned.positioned, owned.search, owned.asking, owned.pipeline.last_stored_ms) =
+            (true, None, None, None);
         owned.commit = Commit { in_flight: owned.commit.in_flight, due: Some(now), ..Commit::default() };
         self.account(index);
     }

@@ -95,6 +95,16 @@ impl Owned {
         self.window.first_unfinished().unwrap_or(self.pipeline.next)
     }
 
+    /// When the first unfinished message was stored.
+    pub fn first_stored_ms(&self) -> Option<i64> {
+        Some(self.window.get(self.window.base)?.stored.as_ref()?.record().head.store_ms)
+    }
+
+    /// All that was stored before this time is finished.
+    pub fn reached_ms(&self) -> Option<i64> {
+        self.first_stored_ms().or(self.pipeline.last_stored_ms)
+    }
+
     pub fn is_on_master(&self) -> bool {
         self.home.as_ref().is_some_and(|home| home.is_master)
     }
@@ -105,8 +115,9 @@ impl Owned {
 
     /// Drops what was fetched and never offered. It will be pulled again.
     pub fn shed(&mut self) {
+        let reached_ms = self.reached_ms();
         if let Some(offset) = self.window.shed() {
-            self.pipeline.next = offset;
+            (self.pipeline.next, self.pipeline.last_stored_ms) = (offset, reached_ms);
             self.pulling.exact_bytes = None;
         }
         self.pipeline.abandon();

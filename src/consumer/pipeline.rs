@@ -4,8 +4,10 @@
 //! earlier ones will end. A wrong guess leaves a hole, which is pulled, or an overlap, which is dropped.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::delivery::Chunk;
+use super::pull::FETCH_TIMEOUT;
 use super::topic::Usage;
 use crate::flow::budget::Charge;
 use crate::time::Time;
@@ -40,6 +42,10 @@ pub(super) struct Gap {
 pub(super) struct Pipeline {
     /// All before this is in the window, finished or filtered out.
     pub next: i64,
+    /// When the last of those was stored.
+    pub last_stored_ms: Option<i64>,
+    /// How long a pull may keep its room while others wait. It doubles, so that a slow broker gets to answer.
+    pub patience: Duration,
     /// Where the queue ended at the last reply.
     pub max_offset: Option<i64>,
     /// How many messages the broker gave when it last had more than it would send.
@@ -97,9 +103,11 @@ impl Pipeline {
         Some(self.early.swap_remove(self.early.iter().position(|reply| reply.offset <= self.next)?))
     }
 
-    /// Frees the room kept for a broker that has not answered an old pull. Returns whether there was any.
-    pub fn stop_expecting(&mut self, is_old: impl Fn(Time) -> bool) -> bool {
-        let is_overdue = self.in_flight.iter().any(|pull| is_old(pull.sent) && pull.expected.messages > 0);
+    /// Frees the room kept for a broker that has not answered a pull in time. Returns whether there was any.
+    pub fn stop_expecting(&mut self, least: Duration, now: Time) -> bool {
+        let patience = self.patience.max(least);
+        let is_overdue =
+            self.in_flight.iter().any(|pull| pull.sent + patience <= now && pull.expected.messages > 0);
         if is_overdue {
             self.in_flight.retain(|pull| pull.is_head);
             for pull in &mut self.in_flight {
@@ -107,7 +115,7 @@ impl Pipeline {
                 pull.reserved.shrink_to(0);
             }
             self.early.clear();
-            self.stride = None;
+            (self.stride, self.patience) = (None, (patience * 2).min(FETCH_TIMEOUT));
         }
         is_overdue
     }

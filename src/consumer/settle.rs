@@ -276,9 +276,10 @@ impl Core {
     /// Ends pauses, and sends messages back.
     pub(super) fn retry_due_messages(&mut self, index: usize, timer: &mut Timer) {
         let key = self.key(index);
-        let owned = &mut self.queues[index];
-        let is_on_slave = owned.is_on_slave();
-        while let Some(number) = owned.window.poll_due(timer) {
+        while let Some(number) = self.queues[index].window.poll_due(timer) {
+            let discards = self.discards_send_backs(&self.queues[index].queue.broker);
+            let owned = &mut self.queues[index];
+            let is_on_slave = owned.is_on_slave();
             let slot = owned.window.slot(number);
             let (State::Returning(level), Some(stored)) = (slot.state, &slot.stored) else {
                 owned.window.put_back(number);
@@ -288,6 +289,14 @@ impl Core {
                 slot.retries += 1;
                 self.counters.retried += 1;
                 owned.window.defer(number, State::Pausing, timer.now + self.config.options.retry_pause_ms);
+                continue;
+            }
+            if discards {
+                let error = Error::new(
+                    ErrorCode::GroupMisconfigured,
+                    "the group's retryQueueNums is 0, so the broker would discard it",
+                );
+                self.handle_send_back_reply(key, number, Err(error), timer.now);
                 continue;
             }
             let Some(home) = owned.home.as_ref().filter(|home| home.is_master) else {
@@ -309,6 +318,16 @@ impl Core {
         }
     }
 
+    /// Such a broker confirms a send-back and stores nothing. The retry topic that it made has no queue.
+    fn discards_send_backs(&self, broker: &str) -> bool {
+        let routes = self
+            .topics
+            .iter()
+            .filter(|(_, topic)| topic.is_retry)
+            .filter_map(|(_, topic)| topic.route.as_ref());
+        routes.filter_map(|route| route.broker(broker)).any(|at| at.read_queues == 0 && at.write_queues == 0)
+    }
+
     pub(super) fn handle_send_back_reply(
         &mut self,
         key: QueueKey,
@@ -326,6 +345,18 @@ impl Core {
                 } else {
                     &mut self.counters.retried
                 } += 1;
+                return self.finish(key.index, number, now);
+            }
+            Err(error)
+                if level == DEAD_LETTER_LEVEL
+                    && error.message().contains("look message by offset failed") =>
+            {
+                let what = format_args!(
+                    "the message at offset {} expired before it could be dead-lettered",
+                    owned.window.slot(number).offset
+                );
+                let queue = owned.source.queue.clone();
+                self.events.about(&queue, ErrorCode::OffsetOutOfRange, what);
                 return self.finish(key.index, number, now);
             }
             Err(error) => error,

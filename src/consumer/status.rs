@@ -198,9 +198,8 @@ impl Core {
         let since = if blocker.is_some() { Some(owned.first_since) } else { limit.map(|limit| limit.1) };
         let position = owned.positioned.then(|| owned.commit_point());
         let lag = position.zip(owned.end.0).map(|(position, end)| (end - position).max(0));
-        let first_stored_ms =
-            window.get(window.base).and_then(|first| Some(first.stored.as_ref()?.record().head.store_ms));
-        let lag_ms = first_stored_ms
+        let lag_ms = owned
+            .first_stored_ms()
             .map(|stored| now.unix_ms().saturating_sub(stored).max(0))
             .or(lag.filter(|lag| *lag == 0));
         let throttled = owned.throttled.iter().map(|(limit, time)| (limit.name(), time.as_millis() as u64));

@@ -58,8 +58,12 @@ impl Budget {
 
     pub fn set_limit(&self, limit: usize) {
         self.limit.store(limit, SeqCst);
-        self.heap_peak.store(0, SeqCst);
+        self.forget_heap_peak();
         self.wake_users();
+    }
+
+    pub fn forget_heap_peak(&self) {
+        self.heap_peak.store(0, SeqCst);
     }
 
     pub fn used(&self) -> usize {

@@ -159,8 +159,11 @@ fn read_reply(reply: &Frame, parcel: &Parcel, queue: &Arc<Queue>, address: &str)
         _ => {
             // Any exception in the broker reads the same, whether it came before the write or after.
             let error = reply.refusal(address);
-            let unexplained = error.code() == ErrorCode::BrokerError;
-            return Err(error.with_possibly_stored(unexplained));
+            let unexplained =
+                error.code() == ErrorCode::BrokerError && reply.header.code != response::INVALID_PARAMETER;
+            // Under DLedger, 4.9 gives this for a write that has no quorum yet.
+            let lacks_quorum = reply.header.remark().starts_with("[PC_SYNCHRONIZED]");
+            return Err(error.with_possibly_stored(unexplained || lacks_quorum));
         }
     };
     let fields = &reply.header.fields;

@@ -110,6 +110,20 @@ fn an_error_says_whether_any_attempt_may_have_stored() {
 }
 
 #[test]
+fn a_refusal_is_possibly_stored_only_if_it_can_follow_the_write() {
+    let refusals = [
+        (1, "[PC_SYNCHRONIZED]broker busy", true),
+        (1, "java.lang.RuntimeException: message body size exceeded", false),
+        (29, "request queueId[9] is illegal", false),
+    ];
+    for (code, remark, possibly_stored) in refusals {
+        let mut rig = Rig::new(1, "");
+        rig.script("broker-a", 3, Fault::Fail { code, remark: remark.into() });
+        assert_eq!(rig.call(plain()).unwrap_err().possibly_stored(), possibly_stored, "{remark}");
+    }
+}
+
+#[test]
 fn an_illegal_message_is_not_retried() {
     let mut rig = Rig::new(2, A_FIRST);
     rig.script("broker-a", 1, answer(13));

@@ -78,6 +78,9 @@ impl Frame {
             response::SYSTEM_ERROR if remark.starts_with("[PC_SYNCHRONIZED]") => {
                 (ErrorCode::BrokerBusy, "busy")
             }
+            response::SYSTEM_ERROR if remark.contains("message body size exceeded") => {
+                (ErrorCode::InvalidMessage, "the batch is larger than the broker's maxMessageSize")
+            }
             response::SUBSCRIPTION_PARSE_FAILED => (ErrorCode::InvalidFilter, "the filter is malformed"),
             response::SYSTEM_BUSY | response::GO_AWAY | response::SERVICE_NOT_AVAILABLE => {
                 (ErrorCode::BrokerBusy, "busy or unavailable")

@@ -30,6 +30,7 @@ class Request(IntEnum):
     MEMBERS = 38
     ROUTE = 105
     CLUSTER_INFO = 106
+    UPDATE_GROUP = 200
     SEND = 310
     SEND_BATCH = 320
     CREATE_USER = 3001

@@ -100,7 +100,7 @@ fn a_queue_added_while_the_group_was_stopped_is_read_from_its_beginning() {
 }
 
 #[test]
-fn an_offset_past_the_end_is_corrected_and_reported() {
+fn an_offset_past_the_end_is_reported_and_counts_as_none() {
     everywhere(|site| {
         let queue = site.queue();
         site.send(&queue, 0..5);
@@ -109,6 +109,6 @@ fn an_offset_past_the_end_is_corrected_and_reported() {
         member.wait_for_error(ErrorCode::OffsetOutOfRange, "500");
         site.wait_for_commit(&queue, 5);
         site.send(&queue, 5..8);
-        member.expect(5..8);
+        member.expect(0..8);
     });
 }

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from harness.admin import Queue
+from harness.admin import Queue, Request
 from harness.backlog import fill
 from harness.groups import PATIENT, UNEVEN_HANDLERS, Group, out_of_order, queue_of, repeats
 from harness.member import start_member
@@ -175,3 +175,22 @@ def test_a_crash_at_full_speed_repeats_no_more_than_the_span(cluster, topic, mem
     wait_until(lambda: len({m["offset"] for m in members.messages()}) == count, "every message")
     members.close_all()
     assert repeats(members.messages()) <= span
+
+
+def test_a_group_without_retry_queues_keeps_a_failed_message(cluster, topic, group, member):
+    """Its brokers would confirm a send-back and store nothing."""
+    admin = cluster.admin
+    queues = admin.create_topic(topic, 1)
+    settings = json.dumps({"groupName": group, "retryQueueNums": 0}).encode()
+    for queue in queues:
+        admin.call(queue.broker, Request.UPDATE_GROUP, body=settings)
+    ours = member(retry_pause_ms=10)
+
+    def knows_the_retry_topic():
+        return all(state["members"] == 1 for state in ours.stats()["topics"]) and ours.owned()
+
+    ours.wait_until(knows_the_retry_topic, "the retry topic's route")
+    for queue in queues:
+        admin.send(topic, queue, b"body", {"KEYS": queue.broker, "failures": "1"})
+    ours.wait_until(lambda: len(ours.events("message")) == 4, "both second attempts")
+    assert "retryQueueNums" in ours.errors("GroupMisconfigured")[0]

@@ -17,7 +17,6 @@ pub mod response {
     pub const SUBSCRIPTION_NOT_EXIST: i32 = 24;
     pub const SUBSCRIPTION_NOT_LATEST: i32 = 25;
     pub const FILTER_DATA_NOT_EXIST: i32 = 27;
-    pub const INVALID_PARAMETER: i32 = 29;
 }
 
 pub mod pull_flag {

@@ -12,6 +12,7 @@ const HEARTBEAT: i32 = 34;
 const SEND_BACK: i32 = 36;
 const MEMBERS: i32 = 38;
 const LOCK: i32 = 41;
+const ROUTE: i32 = 105;
 
 const SYSTEM_ERROR: i32 = 1;
 const NO_PERMISSION: i32 = 16;

@@ -248,3 +248,36 @@ fn a_slave_that_lacks_old_messages_does_not_make_the_group_skip_them() {
         },
     );
 }
+
+#[test]
+fn a_queue_that_shrinks_unseen_is_read_from_the_time_that_was_reached() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..10);
+        let member = site.reader(&queue.topic, "from=2020-01-01T00:00:00Z");
+        site.wait_for_commit(&queue, 10);
+        site.mock().script("name-server-1", ROUTE, u32::MAX, ullage::mock::Fault::Ignore).unwrap();
+        member.pause(Scope::All).unwrap();
+        site.mock().delete_topic(&queue.topic).unwrap();
+        site.mock().create_topic(&queue.topic, 1).unwrap();
+        for body in ["10", "11"] {
+            site.mock().append(&queue, body.as_bytes(), &[]).unwrap();
+        }
+        member.resume(Scope::All).unwrap();
+        member.wait_for_error(ErrorCode::OffsetOutOfRange, "the time that it had reached");
+        member.expect(0..12);
+    });
+}
+
+#[test]
+fn queues_that_share_room_for_one_reply_all_flow_on_a_slow_broker() {
+    on_mocks(|site| {
+        let topic = site.topic(3);
+        site.send_to_each(&site.queues(&topic, 3)[..3], 0, 1);
+        let member = site
+            .member("topic_max_messages=1 allocation=fixed fixed_queues=broker-a:0,broker-a:1,broker-a:2");
+        site.mock().delay_next("broker-a", PULL, u32::MAX, ms(1300)).unwrap();
+        member.subscribe(&topic, "*").unwrap();
+        assert_eq!(sorted(member.consume(3)), [0, 1, 2]);
+    });
+}

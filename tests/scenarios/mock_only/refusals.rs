@@ -179,3 +179,18 @@ fn a_broker_is_given_few_pulls_at_once_while_it_starts_many_queues() {
         assert!(site.mock().request_count("broker-a", PULL).unwrap() <= 48);
     });
 }
+
+#[test]
+fn a_dead_letter_that_has_expired_is_reported_and_does_not_block_its_queue() {
+    on_mocks(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..1);
+        site.mock()
+            .fail_next("broker-a", SEND_BACK, u32::MAX, SYSTEM_ERROR, "look message by offset failed, 0")
+            .unwrap();
+        let member = site.subscriber(&queue.topic, "");
+        member.end(&member.take(1), Outcome::DeadLetter);
+        member.wait_for_error(ErrorCode::OffsetOutOfRange, "expired before");
+        site.wait_for_commit(&queue, 1);
+    });
+}
