@@ -135,7 +135,7 @@ impl Consumer {
         })?;
         let (shared, weak) = (Arc::downgrade(&self.driver), Arc::downgrade(&handler));
         host.pool = Some(Pool { shared, handler: weak, workers: 1, retry_at: Time::ZERO });
-        host.core.limits_concurrency = true;
+        (host.core.limits_concurrency, host.core.has_callback) = (true, true);
         Ok(())
     }
 

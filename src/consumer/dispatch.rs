@@ -8,6 +8,7 @@ use slab::Slab;
 use super::Core;
 use super::delivery::{Delivery, Token};
 use super::gate::{Gate, Shut};
+use super::haste::Haste;
 use super::memory::Inflating;
 use super::presence::Return;
 use super::status::Limit;
@@ -54,6 +55,7 @@ pub(super) struct Dispatcher {
     pub running: u32,
     pub gate: Gate,
     pub adaptive: AdaptiveLimit,
+    pub haste: Haste,
     /// Something has changed since a poll last found nothing.
     pub has_news: bool,
     /// When a limit or a batch's wait next ends.
@@ -219,6 +221,7 @@ impl Core {
         }
         dispatcher.batches[batch].started = Some(now);
         dispatcher.running += 1;
+        dispatcher.haste.last_started = now;
         dispatcher.adaptive.started(now);
         self.topics[topic].turn.running += 1;
         self.counters.delivered += len as u64;
@@ -378,7 +381,7 @@ impl Core {
         }
     }
 
-    fn deliver_again_at(&mut self, time: Time) {
+    pub(super) fn deliver_again_at(&mut self, time: Time) {
         self.dispatcher.due = self.dispatcher.due.min(time);
         self.wants_advance |= time < self.deadline;
     }

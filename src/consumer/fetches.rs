@@ -16,6 +16,7 @@ const LOAD_OF_UNKNOWN_SIZE: u32 = 4;
 /// The pulls that a broker is working on, as against holding.
 #[derive(Default)]
 pub(super) struct Fetches {
+    pub pulls: u32,
     load: u32,
     pub waiting: VecDeque<QueueKey>,
 }
@@ -39,12 +40,14 @@ impl Core {
 
     pub(super) fn begin_fetch(&mut self, address: &str, load: u32) {
         if let Some(session) = self.membership.sessions.get_mut(address) {
+            session.fetches.pulls += 1;
             session.fetches.load += load;
         }
     }
 
     pub(super) fn end_fetch(&mut self, address: &str, load: u32) {
-        if let Some(session) = self.membership.sessions.get_mut(address) {
+        if let Some(session) = self.membership.sessions.get_mut(address).filter(|_| load > 0) {
+            session.fetches.pulls = session.fetches.pulls.saturating_sub(1);
             session.fetches.load = session.fetches.load.saturating_sub(load);
         }
     }

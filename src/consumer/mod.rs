@@ -13,6 +13,7 @@ mod fence;
 mod fetches;
 mod gate;
 mod handover;
+mod haste;
 mod heartbeat;
 mod intake;
 mod local;
@@ -108,6 +109,7 @@ pub(crate) struct Core {
     pub answers_events: bool,
     /// `concurrency` was set, or a callback pool runs.
     pub limits_concurrency: bool,
+    pub has_callback: bool,
     /// Messages could be delivered, but every thread of the callback is busy.
     pub lacks_worker: bool,
     /// Set when a call by the application leaves work for `advance`.
@@ -179,6 +181,7 @@ impl Core {
             running: 0,
             gate: Default::default(),
             adaptive: AdaptiveLimit::new(options.concurrency_min, options.concurrency_max),
+            haste: Default::default(),
             has_news: false,
             due: Time::NEVER,
             timeouts_due: Time::NEVER,
@@ -191,6 +194,7 @@ impl Core {
             client_id: identity.next_id(&settings),
             answers_events: false,
             limits_concurrency: config.was_given("concurrency"),
+            has_callback: false,
             lacks_worker: false,
             wants_advance: false,
             cluster: Cluster::new(options, identity.random.u64(..)),
@@ -405,7 +409,9 @@ impl Machine for Core {
             (self.dispatcher.due, self.dispatcher.has_news) = (Time::NEVER, true);
         }
         // The host asks this next, and a limit that it ran into then would end with nobody awake.
-        self.may_deliver(now);
+        if self.may_deliver(now) {
+            self.watch_quick_handlers(now);
+        }
         timer.wake_at(self.dispatcher.due);
         self.cluster.advance(&mut timer);
         timer.wake_at(self.group_due);

@@ -126,6 +126,9 @@ impl Core {
                 dispatcher.adaptive.finished(now, sample);
             }
             dispatcher.running -= 1;
+            if self.has_callback {
+                dispatcher.haste.observe(now - started, batch.judged);
+            }
             let topic = &mut self.topics[batch.topic];
             topic.turn.running -= 1;
             if batch.judged > 0 {
@@ -351,10 +354,9 @@ impl Core {
                 if level == DEAD_LETTER_LEVEL
                     && error.message().contains("look message by offset failed") =>
             {
-                let what = format_args!(
-                    "the message at offset {} expired before it could be dead-lettered",
-                    owned.window.slot(number).offset
-                );
+                let offset = owned.window.slot(number).offset;
+                let what =
+                    format_args!("the message at offset {offset} expired before it could be dead-lettered");
                 let queue = owned.source.queue.clone();
                 self.events.about(&queue, ErrorCode::OffsetOutOfRange, what);
                 return self.finish(key.index, number, now);

@@ -47,7 +47,8 @@ impl<'a> Head<'a> {
         Head::read(&mut Cursor(bytes)).ok_or_else(|| malformed("a record has a bad size or magic number"))
     }
 
-    #[inline]
+    // Most callers want one field, and the rest then costs nothing.
+    #[inline(always)]
     fn read(cursor: &mut Cursor<'a>) -> Option<Head<'a>> {
         let size = usize::try_from(cursor.i32()?).ok().filter(|size| *size >= MIN_BYTES)?;
         let magic = Some(cursor.i32()? as u32).filter(|magic| [MAGIC_V1, MAGIC_V2].contains(magic))?;
@@ -81,7 +82,7 @@ impl<'a> Head<'a> {
 
 impl<'a> Record<'a> {
     /// Parses the record at the front of `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Option<Record<'a>> {
         let mut cursor = Cursor(bytes.get(..usize::try_from(Cursor(bytes).i32()?).ok()?)?);
         let head = Head::read(&mut cursor)?;

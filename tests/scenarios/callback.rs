@@ -131,3 +131,24 @@ fn polls_and_callbacks_do_not_mix() {
         assert_fails(member.on_event(|_| {}), ErrorCode::InvalidState, "already");
     });
 }
+
+#[test]
+fn other_threads_take_over_when_a_quick_handler_blocks() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..900);
+        let member = site.subscriber(&queue.topic, "batch_size=10 concurrency=2");
+        member.wait_for_queue(&queue, json!({"held_messages": 900}));
+        let latch = Latch::default();
+        let own = latch.clone();
+        let handler = move |batch: &mut ullage::Batch| {
+            if batch[0].offset() == 500 {
+                own.wait();
+            }
+            Outcome::Ack
+        };
+        member.start(handler).unwrap();
+        member.wait_for_gauges(json!({"totals": {"acknowledged": 890}}));
+        latch.open();
+    });
+}

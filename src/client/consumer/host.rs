@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Condvar, MutexGuard};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use super::pool::Pool;
 use crate::consumer::Core;
@@ -72,7 +73,8 @@ impl Host {
     #[inline]
     pub fn rouse(&mut self, now: Time) {
         let has_messages = self.core.may_deliver(now);
-        if has_messages && !self.is_waking {
+        let needs_thread = has_messages && !self.is_waking && !self.core.is_about_to_return(now);
+        if needs_thread {
             if self.waiters[Awaited::Messages as usize] > 0 {
                 self.is_waking = true;
                 self.signals[Awaited::Messages as usize].notify_one();
@@ -80,7 +82,7 @@ impl Host {
                 self.is_waking = self.add_worker(now);
             }
         }
-        self.core.lacks_worker = has_messages && !self.is_waking && self.pool.is_some();
+        self.core.lacks_worker = needs_thread && !self.is_waking && self.pool.is_some();
         let has_events = !self.core.events.is_empty();
         if has_events {
             self.wake_all(Awaited::Events);
@@ -177,6 +179,10 @@ impl Hosted for Host {
         if !self.core.is_leaving() {
             self.wake_all(Awaited::Ending);
         }
+    }
+
+    fn rest(&self) -> Duration {
+        self.core.gathering_time()
     }
 
     fn stopped(&mut self) {

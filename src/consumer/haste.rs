@@ -1,0 +1,67 @@
+//! Saves wake-ups, which cost more than the messages themselves while a backlog meets a quick handler.
+
+use std::time::Duration;
+
+use super::Core;
+use crate::time::{Time, ms};
+
+/// A batch that takes less than this is not worth a second thread, which would only contend for the lock.
+const QUICK_BATCH: Duration = Duration::from_nanos(3000 * SLOWNESS);
+const QUICK_MESSAGE: Duration = Duration::from_nanos(300 * SLOWNESS);
+/// So that tests, which run unoptimised, meet quick handlers too.
+const SLOWNESS: u64 = if cfg!(debug_assertions) { 20 } else { 1 };
+/// A quick handler that has not come back for this long has stopped being one.
+const STALE_AFTER: Duration = ms(1);
+const SCORE_MAX: u8 = 16;
+/// With this many replies on their way, the I/O thread lets a few gather before it reads.
+const GATHERING_PULLS: u32 = 24;
+const GATHERING: Duration = Duration::from_micros(400);
+
+#[derive(Default)]
+pub(super) struct Haste {
+    score: u8,
+    pub last_started: Time,
+}
+
+impl Haste {
+    #[inline]
+    pub fn observe(&mut self, took: Duration, messages: u32) {
+        let is_quick = took < QUICK_BATCH + QUICK_MESSAGE * messages;
+        self.score =
+            if is_quick { SCORE_MAX.min(self.score + 1) } else { self.score.saturating_sub(SCORE_MAX / 4) };
+    }
+
+    fn is_quick(&self) -> bool {
+        self.score > SCORE_MAX / 2
+    }
+}
+
+impl Core {
+    /// Whether the callback that is running will be back for the waiting messages sooner than another thread could start.
+    #[inline]
+    pub fn is_about_to_return(&mut self, now: Time) -> bool {
+        let haste = &mut self.dispatcher.haste;
+        if !haste.is_quick() || self.dispatcher.running == 0 {
+            return false;
+        }
+        let stale_at = haste.last_started + STALE_AFTER;
+        if now >= stale_at {
+            haste.score = 0;
+            return false;
+        }
+        self.deliver_again_at(stale_at);
+        true
+    }
+
+    /// Sets the timer that `is_about_to_return` needs while the I/O thread is awake anyway.
+    pub(super) fn watch_quick_handlers(&mut self, now: Time) {
+        if self.dispatcher.haste.is_quick() && !self.is_about_to_return(now) {
+            self.deliver_again_at(now + STALE_AFTER);
+        }
+    }
+
+    pub fn gathering_time(&self) -> Duration {
+        let pulls: u32 = self.membership.sessions.values().map(|session| session.fetches.pulls).sum();
+        if pulls >= GATHERING_PULLS { GATHERING } else { Duration::ZERO }
+    }
+}
