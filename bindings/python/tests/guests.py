@@ -92,6 +92,17 @@ def exit_without_close(address):
     kept = consumer, producer, messages, idle, MockCluster(), ullage.Admin(name_servers=address)
 
 
+def close_during_teardown(address):
+    class Owner:
+        def __del__(self):
+            self.producer.close()
+
+    global kept
+    kept = Owner()
+    kept.producer = producer_of(address)
+    kept.producer.send(TOPIC, "leaves a helper thread idle")
+
+
 def exit_with_a_stuck_handler(address):
     global kept
     began = threading.Event()

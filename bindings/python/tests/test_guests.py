@@ -35,6 +35,7 @@ def visit(name, address, **environment):
         ("pre_fork", 12, 12),
         ("process_pool", 12, 12),
         ("exit_without_close", 11, 7),
+        ("close_during_teardown", 11, 0),
         ("collect_running_consumer", 10, 10),
         ("close_from_handler", 10, 4),
         ("close_during_blocked_poll", 10, 10),

@@ -128,8 +128,8 @@ class Consumer(Client):
         """Yields messages until the consumer is closed, or none has come for `idle_timeout`.
 
         A message is acknowledged if the loop comes back for the next without having settled it.
-        After `break`, `return` or an exception it is delivered again. A quick loop takes and
-        acknowledges up to `read_ahead` messages at a time.
+        After `break`, `return` or an exception it is delivered again, unless you resume this same
+        iterator. A quick loop takes and acknowledges up to `read_ahead` messages at a time.
         """
         return iterate(self, self._member, *self._loop_limits(idle_timeout, read_ahead))
 

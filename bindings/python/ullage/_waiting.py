@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -43,7 +44,8 @@ def start_thread(name: str, target: Callable[..., None], *arguments: object) -> 
 
 def interruptible(function: Callable[..., T], *arguments: object) -> T:
     """Makes a call that cannot be cut into slices. After Ctrl-C it goes on to its own deadline."""
-    if not _takes_signals():
+    # Once the interpreter is finalizing, no other thread runs again.
+    if sys.is_finalizing() or not _takes_signals():
         return function(*arguments)
     if _idle_helpers:
         jobs = _idle_helpers.pop()
