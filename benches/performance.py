@@ -63,8 +63,7 @@ def main() -> None:
     programs = builds.Programs(arguments.library or builds.RELEASE)
     if ISOLATED not in os.environ:
         if not arguments.library:
-            # The Java binding includes the mock.
-            bench.build_release("--features=mock", "--lib")
+            bench.build_release("--lib")
         programs.prepare(arguments.rocketmq)
         if not arguments.prepare and not arguments.cluster_dir:
             isolate()

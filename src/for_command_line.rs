@@ -42,7 +42,7 @@ impl Division {
         };
         let counted = if settings.strategy == Strategy::Traffic { arrivals } else { &[] };
         let (topic, mut weights) =
-            (Namespace::new(options).wrap(topic), allocate::weights_of(counted).into_iter());
+            (Namespace::new(&options.namespace).wrap(topic), allocate::weights_of(counted).into_iter());
         let places = route.iter().flat_map(|broker| (0..broker.read_queues).map(move |id| (broker, id)));
         let queues = places.map(|(broker, id)| Offered {
             queue: Queue::new(&topic, &broker.name, id as i32),

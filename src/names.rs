@@ -1,6 +1,5 @@
 //! The rules for names of topics and groups.
 
-use crate::config::Options;
 use crate::error::{Error, ErrorCode, Result};
 
 pub(crate) const RETRY_PREFIX: &str = "%RETRY%";
@@ -45,8 +44,7 @@ pub(crate) struct Namespace {
 }
 
 impl Namespace {
-    pub fn new(options: &Options) -> Namespace {
-        let namespace = &options.namespace;
+    pub fn new(namespace: &str) -> Namespace {
         Namespace { prefix: if namespace.is_empty() { String::new() } else { format!("{namespace}%") } }
     }
 
@@ -80,7 +78,7 @@ fn is_system(name: &str) -> bool {
 #[cfg(test)]
 #[test]
 fn a_namespace_wraps_names_as_java_does() {
-    let namespace = Namespace::new(&Options { namespace: "shop".into(), ..Options::default() });
+    let namespace = Namespace::new("shop");
     let wrapped =
         ["orders", "shop%orders", "%RETRY%g", "%DLQ%shop%g", "TBW102"].map(|name| namespace.wrap(name));
     assert_eq!(wrapped, ["shop%orders", "shop%orders", "%RETRY%shop%g", "%DLQ%shop%g", "TBW102"]);
@@ -88,5 +86,5 @@ fn a_namespace_wraps_names_as_java_does() {
     assert!(
         namespace.check_topic(&"t".repeat(122)).is_ok() && namespace.check_topic(&"t".repeat(123)).is_err()
     );
-    assert_eq!(Namespace::new(&Options::default()).wrap("%RETRY%g"), "%RETRY%g");
+    assert_eq!(Namespace::new("").wrap("%RETRY%g"), "%RETRY%g");
 }

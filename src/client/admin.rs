@@ -37,7 +37,7 @@ const REGISTRATION_TIMEOUT: Duration = ms(15_000);
 const REQUESTS_AT_ONCE: usize = 256;
 
 /// One broker in a topic's route.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct TopicBroker {
     /// The name that its master and slaves share.
@@ -83,7 +83,7 @@ impl Admin {
             driver: Driver::start(options, |_, _| Ok(exchange))?,
             answered,
             name_servers: options.name_servers.iter().map(|address| address.as_str().into()).collect(),
-            namespace: Namespace::new(options),
+            namespace: Namespace::new(&options.namespace),
         })
     }
 

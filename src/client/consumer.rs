@@ -50,7 +50,7 @@ impl Consumer {
         config.require("name_servers")?;
         config.require("group")?;
         let options = &config.options;
-        names::check_group(&Namespace::new(options).wrap(&options.group))?;
+        names::check_group(&Namespace::new(&options.namespace).wrap(&options.group))?;
         let (file, offsets) =
             (options.model == Model::Broadcast).then(|| OffsetFile::open(options)).transpose()?.unzip();
         let identity = Identity {

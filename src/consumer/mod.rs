@@ -173,7 +173,7 @@ impl Core {
         now: Time,
     ) -> Core {
         let options = &config.options;
-        let (settings, namespace) = (rebalance::settings(options), Namespace::new(options));
+        let (settings, namespace) = (rebalance::settings(options), Namespace::new(&options.namespace));
         let dispatcher = dispatch::Dispatcher {
             turns: VecDeque::new(),
             flights: Slab::new(),

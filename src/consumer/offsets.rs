@@ -20,7 +20,7 @@ use crate::wire::filter::Filter;
 use crate::wire::record::Head;
 use crate::wire::{FRAME_MAX_BYTES, Frame};
 
-/// A 5.x slave copies offsets once a minute.
+/// Twice the time in which a 5.x slave should copy offsets.
 const STALE_OFFSETS_LAST: Duration = ms(120_000);
 /// A probe that asks only where the queue begins and ends filters by this, so that its reply has no body.
 const NO_TAG: &str = "ullage-matches-no-message";

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::boundary::{boxed, call, duration, free, offer, owned_text, produce, required, text};
 use super::common::ullage_error_t;
@@ -69,18 +69,7 @@ pub unsafe extern "C" fn ullage_admin_route(
     error: *mut *mut ullage_error_t,
 ) -> i32 {
     produce(json, error, || {
-        let brokers = handle(admin)?.route(text(topic, "topic")?)?.into_iter().map(|broker| {
-            json!({
-                "name": broker.name,
-                "cluster": broker.cluster,
-                "zone": broker.zone,
-                "master": broker.master,
-                "slaves": broker.slaves,
-                "read_queues": broker.read_queues,
-                "write_queues": broker.write_queues,
-            })
-        });
-        Ok(owned_text(brokers.collect::<Value>().to_string()))
+        handle(admin)?.route(text(topic, "topic")?).map(owned_json)
     })
 }
 

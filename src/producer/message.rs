@@ -210,7 +210,7 @@ pub(crate) struct Packer {
 impl Packer {
     pub fn new(options: &Options) -> Packer {
         Packer {
-            namespace: Namespace::new(options),
+            namespace: Namespace::new(&options.namespace),
             codec: options.compression,
             compression_min_bytes: options.compression_min_bytes,
             message_max_bytes: options.message_max_bytes,

@@ -105,7 +105,7 @@ pub(crate) struct Sender {
 
 impl Sender {
     pub fn new(options: &Options, ids: MessageIds, seed: u64) -> Sender {
-        let namespace = Namespace::new(options);
+        let namespace = Namespace::new(&options.namespace);
         Sender {
             cluster: Cluster::new(options, seed),
             options: options.clone(),

@@ -1,4 +1,4 @@
-"""Which calls a fault may cause to be repeated, by the guarantees of docs/consuming.md."""
+"""Which calls a fault may cause to be repeated, by the guarantees of docs/guarantees.md."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Excuse:
 def excuses(logs: Logs, group: Group) -> list[Excuse]:
     """Joins, closes, resizes, short delays, and faults of slaves and name servers excuse nothing."""
     uncommitted_s = (1 if group.is_ours else 5) + _SLACK_S
-    # A slave copies offsets this often, and a master writes them to disk more often.
+    # A slave should copy offsets this often, and a master writes them to disk more often.
     uncopied_s = 10 if logs.version.startswith("4.") else 60
     found = []
     for fault in logs.faults:

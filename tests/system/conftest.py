@@ -126,6 +126,14 @@ def processes(tmp_path):
 
 
 @pytest.fixture
+def mock(built, processes):
+    """`ullage mock`, which has printed its address."""
+    child = processes.start(built.command, "mock", "--brokers", 2)
+    child.wait_until(lambda: child.stdout.endswith("\n"), "its address")
+    return child
+
+
+@pytest.fixture
 def java(cluster, processes):
     """Starts Java producers and consumers on the shared cluster."""
     return JavaPeers(cluster, processes)

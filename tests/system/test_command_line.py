@@ -21,13 +21,6 @@ CONSUME = ("consume", "-g", "G", "-t", "T", "-X", "from=first")
 
 
 @pytest.fixture
-def mock(built, processes):
-    child = processes.start(built.command, "mock", "--brokers", 2)
-    child.wait_until(lambda: child.stdout.endswith("\n"), "its address")
-    return child
-
-
-@pytest.fixture
 def ullage(built, processes, mock):
     """The command, on a mock with the topic T."""
     command = CommandLine(built.command, processes, mock.stdout.strip())
@@ -76,7 +69,7 @@ def test_the_mock_keeps_its_port_until_a_signal(built, mock, ullage, number):
 
 
 def test_a_topic_is_created_resized_and_deleted(ullage):
-    assert [(it["broker"], it["read_queues"]) for it in route(ullage)] == [
+    assert [(it["name"], it["read_queues"]) for it in route(ullage)] == [
         ("broker-a", 4),
         ("broker-b", 4),
     ]

@@ -21,13 +21,6 @@ EXPORT = ("exporter", "-g", "G", "--listen", "127.0.0.1:0", "--interval", 0.1, "
 
 
 @pytest.fixture
-def mock(built, processes):
-    child = processes.start(built.command, "mock", "--brokers", 2)
-    child.wait_until(lambda: child.stdout.endswith("\n"), "its address")
-    return child
-
-
-@pytest.fixture
 def ullage(built, processes, mock):
     """The offline group G has read 30 of the 100 messages in the eight queues of T."""
     command = CommandLine(built.command, processes, mock.stdout.strip())

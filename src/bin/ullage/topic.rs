@@ -1,6 +1,5 @@
 //! `ullage topic`: creates, resizes, deletes and describes topics.
 
-use serde_json::json;
 use ullage::{Admin, Resize, TopicBroker};
 
 use crate::failure::{Failure, Result};
@@ -65,7 +64,7 @@ pub fn run(action: &Action, options: &Options) -> Result<()> {
             admin.delete_topic(topic)?;
             say(format_args!("deleted {topic}"))
         }
-        Action::Route { topic, json: true } => print_json(&admin.route(topic)?),
+        Action::Route { topic, json: true } => say_json_lines(&admin.route(topic)?),
         Action::Route { topic, json: false } => print_table(&admin.route(topic)?),
     }
 }
@@ -93,20 +92,6 @@ fn report(resize: &Resize, topic: &str, queues: u32, json: bool) -> Result<()> {
              and run this again to remove them once they are read",
         )),
     }
-}
-
-fn print_json(brokers: &[TopicBroker]) -> Result<()> {
-    say_json_lines(brokers.iter().map(|broker| {
-        json!({
-            "broker": broker.name,
-            "cluster": broker.cluster,
-            "zone": broker.zone,
-            "master": broker.master,
-            "slaves": broker.slaves,
-            "read_queues": broker.read_queues,
-            "write_queues": broker.write_queues,
-        })
-    }))
 }
 
 fn print_table(brokers: &[TopicBroker]) -> Result<()> {
