@@ -160,7 +160,8 @@ pub(crate) fn plan(me: &str, settings: &Settings, queues: &[Offered], members: &
     }
 
     let strategy = agree(me, settings, &members, foreign.as_deref(), &mut mistakes);
-    let is_users_topic = queues.first().is_some_and(|first| !first.queue.topic.starts_with(crate::names::RETRY_PREFIX));
+    let is_users_topic =
+        queues.first().is_some_and(|first| !first.queue.topic.starts_with(crate::names::RETRY_PREFIX));
     // Users choose among their own topics' queues, and would leave the retries unread.
     let is_users_choice = matches!(strategy, Strategy::Fixed | Strategy::Custom);
     let strategy =

@@ -68,9 +68,7 @@ pub unsafe extern "C" fn ullage_admin_route(
     json: *mut *mut c_char,
     error: *mut *mut ullage_error_t,
 ) -> i32 {
-    produce(json, error, || {
-        handle(admin)?.route(text(topic, "topic")?).map(owned_json)
-    })
+    produce(json, error, || handle(admin)?.route(text(topic, "topic")?).map(owned_json))
 }
 
 /// Gives a topic `queues` queues on each broker that has it. Growing takes one call. Shrinking takes two: the

@@ -1,8 +1,8 @@
 //! Compressed bodies.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use super::lz4;
+use super::{lz4, zlib};
 
 const COMPRESSED: i32 = 0x1;
 const TYPE_MASK: i32 = 0x700;
@@ -40,11 +40,7 @@ impl Codec {
 
     pub fn compress(self, body: &[u8]) -> io::Result<Vec<u8>> {
         match self {
-            Codec::Zlib => {
-                let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(5));
-                encoder.write_all(body)?;
-                encoder.finish()
-            }
+            Codec::Zlib => zlib::compress(body),
             Codec::Lz4 => {
                 // Java's reader refuses linked blocks.
                 let frame =
@@ -61,7 +57,7 @@ impl Codec {
     /// is above `max_bytes` only if the body is. No codec keeps a large buffer of its own, outside the budget.
     pub fn inflate(self, stored: &[u8], out: &mut [u8], max_bytes: usize) -> io::Result<usize> {
         match self {
-            Codec::Zlib => fill_then_count(flate2::bufread::ZlibDecoder::new(stored), out, max_bytes),
+            Codec::Zlib => zlib::inflate(stored, out, max_bytes),
             Codec::Lz4 => lz4::inflate(stored, out),
             Codec::Zstd => zstd::bulk::decompress_to_buffer(stored, out).or_else(|cause| {
                 match zstd::bulk::Decompressor::upper_bound(stored).filter(|bound| *bound > out.len()) {
@@ -71,18 +67,6 @@ impl Codec {
             }),
         }
     }
-}
-
-fn fill_then_count(mut decoder: impl Read, out: &mut [u8], max_bytes: usize) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < out.len() {
-        match decoder.read(&mut out[filled..])? {
-            0 => return Ok(filled),
-            read => filled += read,
-        }
-    }
-    let countable = max_bytes.saturating_sub(filled) as u64 + 1;
-    Ok(filled + io::copy(&mut decoder.take(countable), &mut io::sink())? as usize)
 }
 
 #[cfg(test)]

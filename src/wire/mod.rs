@@ -12,6 +12,7 @@ pub(crate) mod properties;
 mod reader;
 pub(crate) mod record;
 pub(crate) mod reports;
+mod zlib;
 
 pub(crate) use frame::Frame;
 pub(crate) use header::{Header, HeaderFormat};
