@@ -150,7 +150,9 @@ def command_line(
 def build_release(*arguments: str) -> None:
     # The Java and Python bindings need the mock, and one set of features saves building twice.
     features = ["--no-default-features", "--features=mock"]
-    subprocess.run(["cargo", "build", "--quiet", "--release", *features, *arguments], cwd=ROOT, check=True)
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--release", *features, *arguments], cwd=ROOT, check=True
+    )
 
 
 def build_debug() -> None:
