@@ -237,10 +237,10 @@ fn a_slave_that_lacks_old_messages_does_not_make_the_group_skip_them() {
             let queue = site.queue();
             site.send(&queue, 0..10);
             let running = site.subscriber(&queue.topic, "queue_max_messages=1 route_refresh_interval_ms=100");
-            running.wait_for_queue(&queue, json!({"held_messages": 1}));
+            let held = running.take(1);
             site.mock().stop_node("broker-a").unwrap();
             site.mock().expire(&queue, 5).unwrap();
-            assert_eq!(running.consume(1), [0]);
+            running.end(&held, Outcome::Ack);
             for member in [running, site.subscriber(&queue.topic, &format!("group={}", site.unused_name()))] {
                 member.wait_for_error(ErrorCode::BrokerUnreachable, "nothing before offset 5");
                 member.assert_nothing_comes();
