@@ -189,6 +189,7 @@ fn a_deleted_topic_is_reported_and_read_anew_when_it_is_made_again() {
         site.wait_for_commit(&queue, 5);
         site.mock().delete_topic(&queue.topic).unwrap();
         member.wait_for_error(ErrorCode::TopicNotFound, &queue.topic);
+        member.wait_for_queue(&queue, json!({"offset": 0}));
         site.mock().create_topic(&queue.topic, 1).unwrap();
         site.send(&queue, 5..15);
         wait_until("the last message", || member.numbers().contains(&14));
