@@ -58,7 +58,7 @@ impl<T> Cluster<T> {
 
     /// Takes up the live options.
     pub fn configure(&mut self, options: &Options) {
-        self.routes.interval = options.route_refresh_interval_ms;
+        self.routes.set_interval(options.route_refresh_interval_ms);
         self.request_timeout = options.request_timeout_ms;
         self.signer = Signer::new(options);
     }

@@ -23,7 +23,7 @@ pub(crate) struct Routes {
     preferred: usize,
     topics: BTreeMap<Arc<str>, Watched>,
     next_due: Time,
-    pub interval: Duration,
+    interval: Duration,
 }
 
 #[derive(Default)]
@@ -55,6 +55,15 @@ impl Routes {
             topics: BTreeMap::new(),
             next_due: Time::NEVER,
             interval,
+        }
+    }
+
+    /// A shorter interval also brings forward the look-ups that are planned.
+    pub fn set_interval(&mut self, interval: Duration) {
+        self.interval = interval;
+        for watched in self.topics.values_mut() {
+            watched.due = watched.due.min(watched.finished + interval);
+            self.next_due = self.next_due.min(watched.due);
         }
     }
 
@@ -169,4 +178,15 @@ pub(crate) fn summarize_look_up(errors: &[Error]) -> Error {
         let causes = errors.iter().map(Error::message).collect::<Vec<_>>().join("; ");
         Error::new(ErrorCode::NameServerUnreachable, format!("no name server is reachable: {causes}"))
     })
+}
+
+#[cfg(test)]
+#[test]
+fn a_shorter_interval_brings_the_next_look_up_forward() {
+    let (mut routes, topic) = (Routes::new(&["server:1".into()], ms(30_000), 0), Arc::from("T"));
+    routes.topics.insert(topic, Watched { due: Time::ZERO + ms(30_000), ..Watched::default() });
+    routes.set_interval(ms(100));
+    let mut sent = 0;
+    routes.advance(&mut Timer::new(Time::ZERO + ms(100)), |_, _, _| sent += 1);
+    assert_eq!(sent, 1);
 }

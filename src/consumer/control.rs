@@ -73,6 +73,7 @@ impl Core {
         if self.local_offsets.is_none() {
             self.add_topic(&retry_topic, true, Filter::All, now);
         }
+        self.configure_limits(now);
         self.heartbeat_soon();
         self.regroup();
         Ok(())

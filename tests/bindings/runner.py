@@ -56,6 +56,7 @@ def expect_bodies(messages, bodies):
 class Scenarios:
     def __init__(self, name_servers, name):
         self.options = {"name_servers": name_servers, "client_ip": "127.0.0.1"}
+        self.options["request_timeout_ms"] = WAIT_SECONDS * 1000
         self.name = name
 
     def consumer(self, tags="*", **options):
@@ -184,7 +185,7 @@ class Scenarios:
             producer.send(self.name, b"late")
 
     def admin(self):
-        with ullage.Admin(request_timeout_ms=WAIT_SECONDS * 1000, **self.options) as admin:
+        with ullage.Admin(**self.options) as admin:
             admin.create_topic(self.name, 3)
             expect([broker["name"] for broker in admin.route(self.name)], ["broker-a", "broker-b"])
 

@@ -150,7 +150,8 @@ static void a_token_counts_once_and_freeing_settles_nothing(void) {
     OK(ullage_consumer_settle(consumer, &second, 1, ULLAGE_DEAD_LETTER, 0, &settled, &error));
     CHECK(settled == 0);
 
-    FAILS(ullage_consumer_close(consumer, 2000, &error), DRAIN_TIMEOUT, "1 ");
+    OK(ullage_consumer_set(consumer, "drain_timeout_ms", "100", &error));
+    FAILS(ullage_consumer_close(consumer, PATIENCE_MS, &error), DRAIN_TIMEOUT, "1 ");
     OK(ullage_consumer_settle(consumer, &first, 1, ULLAGE_ACK, 0, &settled, &error));
     CHECK(settled == 0 && committed() == 0 && stored("%DLQ%billing") == 0);
     ullage_consumer_free(consumer);

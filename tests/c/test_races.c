@@ -257,12 +257,12 @@ static void read_shared_objects(void) {
 static ullage_mock_t *scripted;
 static pthread_barrier_t meeting;
 
-// The last round begins after the close, so that it tries every call on closed handles.
+// The first round ends before the close, and the last begins after it: every call meets open and closed handles.
 static void *call_everything(void *number) {
     size_t thread = (size_t)number;
     char topic[] = {'t', (char)('0' + thread), 0};
     for (size_t round = 0; round <= ROUNDS + 1; round++) {
-        if (round == ROUNDS + 1) {
+        if (round == 1 || round == ROUNDS + 1) {
             pthread_barrier_wait(&meeting);
         }
         if (round == ROUNDS && thread < 2) {

@@ -77,7 +77,8 @@ static void a_lambda_is_destroyed_once_whether_or_not_it_was_taken(MockCluster &
 static void a_batch_outlives_its_consumer_and_settles_nothing(MockCluster &mock) {
     OutgoingMessage flagged("orders", "b");
     flagged.flag = -7;
-    Producer({{"name_servers", mock.name_servers()}}).send_batch({{"orders", "a"}, flagged});
+    Producer producer({{"name_servers", mock.name_servers()}, {"send_timeout_ms", "60s"}});
+    producer.send_batch({{"orders", "a"}, flagged});
     Batch batch;
     {
         Consumer consumer = subscriber(mock, "batch_size=2\nbatch_wait_ms=60s");

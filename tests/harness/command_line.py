@@ -11,6 +11,10 @@ from typing import Any
 
 from .children import Child, Children
 
+# A busy machine meets none of these. A test that is about a timeout sets its own.
+_PATIENT = "-X", "send_timeout_ms=40s", "-X", "request_timeout_ms=30s"
+IMPATIENT = "-X", "send_timeout_ms=3s", "-X", "request_timeout_ms=3s"
+
 
 class CommandLine:
     def __init__(self, program: Path, processes: Children, name_servers: str) -> None:
@@ -19,7 +23,8 @@ class CommandLine:
         self._processes = processes
 
     def arguments(self, *arguments: object) -> list[str]:
-        return [str(part) for part in (self.program, "-n", self.name_servers, *arguments)]
+        parts = self.program, "-n", self.name_servers, *_PATIENT, *arguments
+        return [str(part) for part in parts]
 
     def run(
         self, *arguments: object, input: bytes = b"", status: int = 0

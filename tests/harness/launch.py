@@ -30,7 +30,8 @@ _BROKER_DEFAULTS = {
     # These differ from a stock broker in ways that a client can see.
     "messageDelayLevel": " ".join(["1s"] * 18),
     "enablePropertyFilter": "true",
-    "waitTimeMillsInSendQueue": "5000",
+    "waitTimeMillsInSendQueue": "30000",
+    "osPageCacheBusyTimeOutMills": "60000",
     "timerWheelEnable": "false",
     "registerNameServerPeriod": "10000",
     # Fewer threads, yet several in each pool, so that requests can still overtake each other.

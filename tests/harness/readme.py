@@ -21,7 +21,7 @@ def example(language: str) -> str:
 
 def prepare(admin: Admin) -> None:
     """Creates the examples' topic, and moves their group past what earlier runs have sent."""
-    admin.create_topic(TOPIC, 1)
+    admin.create_topic(TOPIC, 1, brokers=["broker-a"])
     for queue, end in admin.max_offsets(TOPIC).items():
         # A pull makes the group, without which 5.x takes no offset.
         admin.try_pull(TOPIC, queue, end, GROUP)

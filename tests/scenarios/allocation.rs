@@ -92,7 +92,7 @@ fn a_users_function_chooses_the_share_at_each_change() {
         let second = member("b");
         wait_for_assignment(&second, &queues[..1]);
         wait_for_assignment(&first, &queues[1..]);
-        assert_eq!(second.wait_for_event(EventKind::Allocate, &topic).members(), site.listed());
+        site.wait_for_listed(second.wait_for_event(EventKind::Allocate, &topic).members());
     });
 }
 

@@ -159,7 +159,8 @@ fn a_full_disk_is_named_and_leaves_the_last_good_file() {
         wait_until("no write to be under way", || std::os::unix::fs::symlink("/dev/full", &draft).is_ok());
         member.consume(2);
         member.wait_for_error(ErrorCode::Io, "No space left on device");
-        assert_fails(member.close(ms(500)), ErrorCode::DrainTimeout, "2 finished but not committed");
+        member.begin_close(ms(500)).unwrap();
+        assert_fails(member.close(PATIENCE), ErrorCode::DrainTimeout, "2 finished but not committed");
         wait_until("the file to be free", || {
             Consumer::new(&site.config(&using(&file, "")))
                 .is_err_and(|error| error.message().contains("No space"))

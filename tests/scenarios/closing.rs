@@ -16,11 +16,12 @@ fn close_waits_for_handlers_then_commits_and_unregisters() {
             let closers = [(); 2].map(|()| scope.spawn(|| member.close(PATIENCE)));
             member.wait_for_gauges(json!({"state": "closing"}));
             member.wait_for_queue(&queue, json!({"state": "draining"}));
-            assert_eq!(site.listed().len(), 1);
+            site.wait_for_listed(&[member.client_id().unwrap()]);
             latch.open();
             closers.into_iter().for_each(|closer| closer.join().unwrap().unwrap());
         });
-        assert_eq!((site.committed(&queue), site.listed()), (Some(4), vec![]));
+        assert_eq!(site.committed(&queue), Some(4));
+        site.wait_for_listed(&[]);
         member.expect(0..4);
         assert_eq!(member.gauges()["state"], "closed");
         assert_fails(member.subscribe(&queue.topic, "*"), ErrorCode::Closed, "closed");
@@ -147,11 +148,11 @@ fn a_paused_member_closes_without_waiting_for_messages_that_it_will_not_deliver(
 
 #[test]
 fn a_consumer_that_its_own_callback_drops_commits_that_callbacks_result() {
-    everywhere(|site| {
+    let commits = |site: &Site| {
         let queue = site.queue();
         let consumer = ullage::Consumer::new(&site.config("commit_interval_ms=10min")).unwrap();
         let owner = std::sync::Arc::new(std::sync::Mutex::new(None));
-        let own = owner.clone();
+        let (own, watched) = (owner.clone(), std::sync::Arc::downgrade(&owner));
         consumer.subscribe(&queue.topic, "*").unwrap();
         let drop_and_acknowledge = move |_: &mut ullage::Batch| {
             drop(own.lock().unwrap().take());
@@ -159,7 +160,12 @@ fn a_consumer_that_its_own_callback_drops_commits_that_callbacks_result() {
         };
         consumer.start(drop_and_acknowledge).unwrap();
         *owner.lock().unwrap() = Some(consumer);
+        drop(owner);
         site.send(&queue, 0..1);
-        site.wait_for_commit(&queue, 1);
-    });
+        wait_until("the callback to be freed", || watched.strong_count() == 0);
+        site.wait_for_listed(&[]);
+        site.committed(&queue) == Some(1)
+    };
+    // A drop has only a second, which a busy machine can miss.
+    everywhere(|site| wait_until("a drop that commits", || commits(site)));
 }

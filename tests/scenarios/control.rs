@@ -157,7 +157,7 @@ fn a_member_that_stops_polling_leaves_and_returns_at_its_next_poll() {
         site.send(&queue, 0..10);
         let member = site.subscriber(&queue.topic, "leave_when_stalled_ms=300");
         member.wait_for_gauges(json!({"state": "left"}));
-        assert_eq!(site.listed(), [""; 0]);
+        site.wait_for_listed(&[]);
         member.set("leave_when_stalled_ms", "0").unwrap();
         assert_eq!(member.consume(10), list(0..10));
     });

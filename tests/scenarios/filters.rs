@@ -114,7 +114,7 @@ fn a_member_without_topics_leaves_the_group_and_can_come_back() {
         let member = site.subscriber(&queue.topic, "");
         assert_eq!(member.consume(5), list(0..5));
         member.unsubscribe(&queue.topic).unwrap();
-        wait_until("the group to be empty", || site.listed().is_empty());
+        site.wait_for_listed(&[]);
         assert_fails(member.unsubscribe(&queue.topic), ErrorCode::InvalidState, &queue.topic);
 
         site.send(&queue, 5..6);

@@ -53,7 +53,7 @@ fn a_member_leaves_and_rejoins_under_load_without_a_repeat() {
             end = site.send_to_each(&queues, end, 50);
             moving.leave(PATIENCE).unwrap();
             assert_eq!((moving.assignment().unwrap(), &moving.gauges()["state"]), (vec![], &json!("left")));
-            assert_eq!(site.listed(), [staying.client_id().unwrap()]);
+            site.wait_for_listed(&[staying.client_id().unwrap()]);
             staying.wait_for_queues(4);
             end = site.send_to_each(&queues, end, 50);
             moving.rejoin().unwrap();
@@ -197,7 +197,7 @@ fn the_first_change_is_acted_on_and_a_burst_after_it_makes_one_round() {
         let member = |name: &str| site.reader(&topic, &format!("{options}{name}"));
         let first = member("a");
         first.wait_for_queues(12);
-        let (began, before) = (std::time::Instant::now(), first.gauge("/totals/rebalances"));
+        let began = std::time::Instant::now();
         let mut others = vec![member("b")];
         first.wait_for_queues(6);
         for (name, count) in [("c", 3), ("d", 4), ("e", 5), ("f", 6)] {
@@ -205,7 +205,9 @@ fn the_first_change_is_acted_on_and_a_burst_after_it_makes_one_round() {
             wait_until("the member to be seen", || first.topic_gauges(&topic)["members"] == count);
         }
         first.wait_for_queues(2);
-        let (rounds, seconds) = (first.gauge("/totals/rebalances") - before, began.elapsed().as_secs());
+        let told = |kind| first.told(kind).len();
+        wait_until("the events", || told(EventKind::Assigned) == told(EventKind::Revoked) + 2);
+        let (rounds, seconds) = (first.events(EventKind::Revoked).len() as u64, began.elapsed().as_secs());
         assert!(rounds >= 2 && rounds <= 1 + seconds / 3, "{rounds} rounds in {seconds} s");
     });
 }

@@ -14,7 +14,7 @@ fn ids_start_as_told_and_never_collide() {
         let ids = sorted(members.iter().map(|member| member.client_id().unwrap()));
         assert!(ids[0] != ids[1] && ids.iter().all(|id| id.starts_with("127.0.0.9@web-1#")), "{ids:?}");
         wait_for_shares(&[&members[0], &members[1]], &[1, 1]);
-        assert_eq!(site.listed(), ids);
+        site.wait_for_listed(&ids);
 
         let unnamed = site.member("").client_id().unwrap();
         assert!(unnamed.starts_with(&format!("127.0.0.1@{}#", std::process::id())), "{unnamed}");
@@ -110,6 +110,6 @@ fn a_namespace_keeps_equal_names_apart() {
         member.pause(Scope::Queue(&outside)).unwrap();
         member.wait_for_queue(&outside, json!({"state": "paused"}));
         plain.expect(0..3);
-        assert_eq!(site.listed(), [plain.client_id().unwrap()]);
+        site.wait_for_listed(&[plain.client_id().unwrap()]);
     });
 }

@@ -65,13 +65,10 @@ fn two_members_that_start_together_replay_no_history() {
     });
 }
 
-/// The site's own producer may still hold the old route.
 fn add_queues_with_messages(site: &Site, topic: &str) {
     site.resize(topic, 2);
-    let producer = ullage::Producer::new(&site.config("")).unwrap();
-    for (body, broker) in [("0", "broker-a"), ("1", "broker-a"), ("2", "broker-b")] {
-        producer.send(&OutgoingMessage::new(topic, body).queue(broker, 1)).unwrap();
-    }
+    site.send(&Queue::new(topic, "broker-a", 1), 0..2);
+    site.send(&Queue::new(topic, "broker-b", 1), 2..3);
 }
 
 #[test]

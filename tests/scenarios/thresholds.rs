@@ -130,7 +130,8 @@ fn a_topics_bytes_cover_all_its_queues() {
             .iter()
             .for_each(|queue| drop(member.wait_for_queue(queue, json!({"pull_limit": "topic_max_bytes"}))));
         let held = || member.topic_gauges(&topic)["held_bytes"].as_u64().unwrap();
-        assert!((50_000..111_000).contains(&held()), "{}", held());
+        wait_until("half of the limit to be held", || held() >= 50_000);
+        assert!(held() < 111_000, "{}", held());
         member.set("topic_max_bytes", "0").unwrap();
         wait_until("all to be held", || held() > 1_000_000);
     });

@@ -15,7 +15,7 @@ import pytest
 
 from harness import remoting
 from harness.admin import Request
-from harness.command_line import CommandLine
+from harness.command_line import IMPATIENT, CommandLine
 
 CONSUME = ("consume", "-g", "G", "-t", "T", "-X", "from=first")
 
@@ -129,7 +129,7 @@ def test_a_wrong_argument_is_named(ullage, arguments, words):
 )
 def test_a_silent_name_server_is_named(built, processes, silent_address, command):
     ullage = CommandLine(built.command, processes, silent_address)
-    assert silent_address in ullage.error(*command, "-X", "request_timeout_ms=200")
+    assert silent_address in ullage.error(*command, *IMPATIENT, "-X", "request_timeout_ms=200")
 
 
 def test_a_filter_that_the_broker_refuses_ends_the_start(ullage):
@@ -172,7 +172,7 @@ def test_an_endless_line_is_refused(ullage):
 
 
 def test_produce_reports_a_failure_while_its_input_is_still_open(ullage, mock):
-    producer = ullage.start("produce", "-t", "T", "-X", "send_async_timeout_ms=300")
+    producer = ullage.start("produce", "-t", "T", "-X", "send_async_timeout_ms=5s")
     producer.write("one\ntwo\n")
     producer.wait_until(lambda: len(ullage.read("G", "T", "--count", 2, "--idle-exit", 30)), "both")
     mock.stop()
@@ -271,7 +271,9 @@ def test_a_slow_handler_or_a_limit_is_not_idleness(ullage, options):
 )
 def test_a_signal_finishes_just_the_work_that_the_options_allow(ullage, options, at_work):
     ullage.run("produce", "-t", "T", "--count", 30, "--sharding-key", "k")
-    consumer = ullage.start(*CONSUME, "--json", "--work-ms", 700, *options.split())
+    consumer = ullage.start(
+        *CONSUME, "--json", "--work-ms", 3000, "-X", "drain_timeout_ms=60s", *options.split()
+    )
     consumer.wait_until(consumer.json_lines, "the first round")
     assert consumer.stop() == 0
     printed = consumer.json_lines()
@@ -336,7 +338,7 @@ def test_a_running_consumer_rides_out_an_outage(ullage, mock):
     ullage.run("produce", "-t", "T", "--count", 4)
     # Working off the first messages takes it past its start.
     slow = ("--work-ms", 400, "-X", "concurrency=1", "-X", "heartbeat_interval_ms=100")
-    consumer = ullage.start(*CONSUME, "--json", "-X", "request_timeout_ms=300", *slow)
+    consumer = ullage.start(*CONSUME, "--json", "-X", "request_timeout_ms=5s", *slow)
     consumer.wait_until(lambda: len(consumer.json_lines()) == 4, "the first messages")
     mock.process.send_signal(signal.SIGSTOP)
     consumer.wait_until(lambda: "warning" in consumer.stderr, "a warning")

@@ -1,20 +1,23 @@
 """The `ullage` command, against real clusters."""
 
-from harness.command_line import CommandLine
+from harness.command_line import IMPATIENT, CommandLine
 
 ALL_TOPIC_CONFIGS = 21
 
 
-def test_a_round_trip_from_create_to_delete(built, processes, cluster, topic, group):
+def test_a_round_trip_from_create_to_delete(built, processes, cluster, topic, group, wait_until):
     ullage = CommandLine(built.command, processes, cluster.name_servers)
     ullage.run("topic", "create", "-t", topic, "--queues", 3)
     assert len(cluster.admin.queues(topic)) == 6
     lines = [f"订单 {number}" for number in range(500)]
     ullage.run("produce", "-t", topic, "--tags", "paid", input="\r\n".join(lines).encode())
+    wait_until(lambda: sum(cluster.admin.max_offsets(topic).values()) == 500, "the index")
     assert sorted(record.body.decode() for record in cluster.admin.records(topic)) == sorted(lines)
 
     first = ullage.read(group, topic, "--count", 123, "--filter", "paid")
-    assert len(first) == sum(cluster.admin.group_offsets(group, topic).values()) == 123
+    assert (
+        len(first) == sum(filter(None, cluster.admin.group_offsets(group, topic).values())) == 123
+    )
     assert sorted(message["body"] for message in first + ullage.read(group, topic)) == sorted(lines)
 
     ullage.run("topic", "delete", "-t", topic)
@@ -55,7 +58,7 @@ def test_refusing_or_silent_brokers_end_the_start_but_one_that_works_is_enough(
         assert "permission" in error.lower()
         assert user.secret_key not in error
 
-    ullage.run(*produce, "-t", topic, "-X", "send_timeout_ms=30s")
+    ullage.run(*produce, "-t", topic)
     assert ullage.run(*consume, "-t", topic, "--count", 1).stdout == b"1\n"
     admin = cluster.state.users["admin"]
     operator = ("-X", f"credentials={admin.access_key} {admin.secret_key}", "-g", group)
@@ -63,8 +66,8 @@ def test_refusing_or_silent_brokers_end_the_start_but_one_that_works_is_enough(
     assert ullage.json_lines("dead-letters", "list", *operator) == []
     ullage.run("reset", *operator, "-t", topic, "--to", "first")
     cluster.freeze("broker-a")
-    assert ullage.run(*consume, "-t", topic, "--count", 1).stdout == b"1\n"
+    assert ullage.run(*consume, *IMPATIENT, "-t", topic, "--count", 1).stdout == b"1\n"
     cluster.freeze("broker-b")
     for command in (produce, consume):
-        error = ullage.error(*command, "-t", topic)
+        error = ullage.error(*command, *IMPATIENT, "-t", topic)
         assert first in error or second in error

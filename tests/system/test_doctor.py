@@ -13,6 +13,9 @@ from harness.groups import PATIENT, Group
 from harness.member import start_member
 from harness.sender import start_sender
 
+# On a busy machine they can be slow without being planted.
+NO_SLOW_PULLS = "--slow-pull-ms", 60_000
+
 
 @pytest.fixture
 def ullage(built, processes, cluster):
@@ -29,6 +32,8 @@ def diagnosis(ullage, group, wait_until):
     """Waits until exactly these kinds are found, and returns the text of each."""
 
     def wait_for(*kinds, options=()):
+        options += () if "slow_pulls" in kinds else NO_SLOW_PULLS
+
         def is_found():
             command = ullage.arguments("doctor", "-g", group, "--watch", 1, "--json", *options)
             result = subprocess.run(command, capture_output=True, timeout=120, check=False)
@@ -55,11 +60,15 @@ def test_a_healthy_mixed_group_has_nothing_and_a_third_member_does_not_divide_it
     offsets = partial(cluster.admin.group_offsets, group, topic)
     wait_until(lambda: all((offset or 0) > 320 for offset in offsets().values()), "commits")
 
-    assert ullage.json("doctor", "-g", group, "--watch", 4)["findings"] == []
-    (view,) = ullage.json_lines("top", "-g", group, "--count", 1)
-    loads = {it["language"]: (it["queues"], it["out_per_second"] > 0) for it in view["members"]}
-    assert loads == {"JAVA": (2, True), "RUST": (2, True)}
-    assert all(broker["put_per_second"] > 0 for broker in view["brokers"])
+    assert ullage.json("doctor", "-g", group, "--watch", 4, *NO_SLOW_PULLS)["findings"] == []
+
+    def busy_view():
+        (view,) = ullage.json_lines("top", "-g", group, "--count", 1)
+        rates = [it["out_per_second"] for it in view["members"]]
+        return view if all(rates + [it["put_per_second"] for it in view["brokers"]]) else None
+
+    view = wait_until(busy_view, "a rate at each member and broker")
+    assert {it["language"]: it["queues"] for it in view["members"]} == {"JAVA": 2, "RUST": 2}
     assert all(broker["dispatch_behind_bytes"] is not None for broker in view["brokers"])
 
     members.join()
@@ -127,7 +136,7 @@ def test_an_unreachable_broker_address(ullage, cluster, member, diagnosis, topic
     reader = member()
     reader.wait_until(lambda: len(reader.owned()) == 2, "both queues")
     with Detour(cluster, "broker-b", delay_s=None) as detour:
-        options = ("-n", detour.name_servers)
+        options = ("-n", detour.name_servers, "-X", "request_timeout_ms=5s")
         found = diagnosis("unreachable_broker", options=options)["unreachable_broker"]
         assert "broker-b" in found
         assert detour.address in found

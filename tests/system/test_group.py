@@ -76,7 +76,8 @@ def test_a_java_member_joins_and_leaves_and_nothing_is_lost(
     members.wait_until_flowing()
     shares = [ours.owned() for ours in members.running]
 
-    guest = members.join(java.consumer(topic, group, orderly=ordering == "queue", work_ms=2))
+    options = {"orderly": ordering == "queue", "work_ms": 2, "shutdown_wait_ms": 30_000}
+    guest = members.join(java.consumer(topic, group, **options))
     members.wait_until_flowing()
     members.close(guest)
     members.wait_until_flowing()
@@ -116,7 +117,7 @@ def test_broadcast_offsets_survive_kill_at_any_moment(cluster, topic, member, tm
             saved[queue] = row["offset"]
 
     for turn in range(20):
-        ours, before = start(rate_limit_messages=1000), file.read_text()
+        ours, before = start(rate_limit_messages=200), file.read_text()
         # The other kills fall into the start.
         if turn % 4:
             ours.wait_until(lambda before=before: file.read_text() != before, "a write")

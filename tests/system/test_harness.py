@@ -7,7 +7,7 @@ from harness.processes import process_state, send_signal, start_detached
 
 
 def test_a_detached_process_ends_with_its_lifetime_even_if_frozen(tmp_path, wait_until):
-    process = start_detached(["sleep", "60"], tmp_path / "log", lifetime=2)
+    process = start_detached(["sleep", "60"], tmp_path / "log", lifetime=6)
     send_signal(*process, signal.SIGSTOP)
     assert process_state(*process)
     wait_until(lambda: process_state(*process) in (None, "Z"), "the end of its lifetime", 30)

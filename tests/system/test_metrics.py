@@ -22,9 +22,9 @@ def test_a_consumers_metrics_tell_what_happened(
     )
 
     def is_at_rest():
+        retried = any(message["reconsume_times"] for message in member.events("message"))
         stats = member.stats()
         is_held_back = any("queue_max_span" in queue["throttled_ms"] for queue in stats["queues"])
-        retried = any(message["reconsume_times"] for message in member.events("message"))
         return retried and is_held_back and stats["in_flight_messages"] == 1
 
     wait_until(is_at_rest, "the retry, and the held queue's limit")
@@ -71,13 +71,14 @@ def test_a_held_long_poll_is_not_latency(processes, cluster, topic, group):
     assert pulls_after(2) == pulls_after(3) == pulls_after(4)
 
 
-def test_a_producers_metrics_count_each_brokers_sends(processes, cluster, topic):
+def test_a_producers_metrics_count_each_brokers_sends(processes, cluster, topic, wait_until):
     cluster.admin.create_topic(topic, 1)
     sender = start_sender(processes, cluster, topic, count=40, send_timeout_ms="60s")
     sender.finish()
     metrics = Metrics(sender.events("stopped")[0]["metrics"])
     assert metrics.without_series() == set()
     assert metrics.values("ullage_producer_stored_messages_total") == [40]
+    wait_until(lambda: sum(cluster.admin.max_offsets(topic).values()) == 40, "the index")
     for queue, stored in cluster.admin.max_offsets(topic).items():
         for name in "broker_stored_messages_total", "send_latency_seconds_count":
             assert sum(metrics.values(f"ullage_producer_{name}", broker=queue.broker)) == stored

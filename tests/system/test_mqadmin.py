@@ -135,16 +135,17 @@ def test_a_reset_moves_running_members_and_older_work_does_not_undo_it(
     for member in members.running:
         member.command("holding=false")
     wait_until(lambda: set(cluster.admin.group_offsets(group, topic).values()) == {21}, "commits")
-    assert have_come_twice(range(20))
+    wait_until(lambda: have_come_twice(range(20)), "every message to come again")
 
 
-def test_a_message_is_consumed_directly(processes, cluster, mqadmin, topic, group):
+def test_a_message_is_consumed_directly(processes, cluster, mqadmin, topic, group, wait_until):
     (queue,) = cluster.admin.create_topic(topic, 1, brokers=["broker-a"])
     fates = {"CR_SUCCESS": {"KEYS": "good"}, "CR_LATER": {"KEYS": "bad", "failures": "9"}}
     sent = {
         result: cluster.admin.try_send(topic, queue, b"x", properties).checked().fields["msgId"]
         for result, properties in fates.items()
     }
+    wait_until(lambda: cluster.admin.max_offsets(topic)[queue] == 2, "the index")
     # A 5.x broker makes the group at its first pull.
     cluster.admin.try_pull(topic, queue, 0, group)
     cluster.admin.set_group_offset(group, topic, queue, 2)

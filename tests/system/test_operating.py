@@ -118,7 +118,7 @@ def test_a_members_id_cannot_drive_the_terminal(ullage):
             (("doctor", "--watch"), 3),
         ]:
             for form in [(), ("--json",)]:
-                flags = (0.1, "-g", "G", "-X", "request_timeout_ms=500", *form)
+                flags = (0.1, "-g", "G", "-X", "request_timeout_ms=3s", *form)
                 output = ullage.run(*command, *flags, status=status).stdout.decode()
                 assert "odd" in output
                 assert not re.search("[\x07\x1b\x9b]", output)
@@ -149,11 +149,11 @@ def test_plan_weighs_a_running_groups_traffic(ullage, wait_until):
                 time.sleep(0.02)
             outcomes = json.loads(plan.stdout.read() or "{}").get("strategies", [])
         ratios = {it["strategy"]: it["busiest_over_mean"] for it in outcomes}
-        return ratios if ratios and ratios["sticky"] and ratios["sticky"] > 1.3 else None
+        print(ratios)
+        return (ratios.get("sticky") or 0) > 1.3 and ratios["traffic"] < ratios["sticky"] - 0.2
 
     # The hot queue has 9/16 of the messages, and 12/16 with three others.
-    ratios = wait_until(busiest, "a plan that has seen the hot queue")
-    assert ratios["traffic"] < ratios["sticky"] - 0.2
+    assert wait_until(busiest, "a plan that relieves the hot queue's member")
 
 
 def test_the_exporter_serves_loopback_and_outlasts_its_cluster(ullage, mock, wait_until):

@@ -13,7 +13,8 @@ from harness.sender import start_sender
 @pytest.fixture
 def sender(processes, cluster, topic):
     # These tests are not about deadlines, and other tests keep the brokers' cores busy.
-    return partial(start_sender, processes, cluster, topic, send_timeout_ms="60s")
+    timeouts = {"send_timeout_ms": "60s", "request_timeout_ms": "30s"}
+    return partial(start_sender, processes, cluster, topic, **timeouts)
 
 
 def body(index, size):
@@ -55,7 +56,8 @@ def test_java_receives_every_kind_of_send_where_its_receipt_says(
             expected.add((s["id"], s["broker"], s["queue"], s["offset"], s["keys"], size, crc))
         # A batch takes neighbouring offsets of one queue, which single sends in turn never do.
         places = {int(s["keys"]): (s["broker"], s["queue"]) for s in sends}
-        assert (places[21] == places[22]) == (mode == "batch" or "send_linger_ms" in options)
+        neighbours = sum(places[number] == places[number + 1] for number in range(29))
+        assert (neighbours >= 10) == (mode == "batch" or "send_linger_ms" in options)
     assert sender("one_way", count=30, size=105).finish() == []
 
     consumer = java.consumer(topic, group)

@@ -143,11 +143,11 @@ def test_managing_topics_names_the_permission_that_it_needs(sender, topic, mode)
 
 
 def test_a_timed_message_comes_at_its_time_or_is_refused(cluster, sender, wait_until):
+    starts = cluster.admin.max_offsets(TOPIC)
     [send] = sender(count=1, size=78, delay_ms=3000).finish()
     if cluster.state.is_4:
         assert send["code"] == "Unsupported"
         return
-    starts = cluster.admin.max_offsets(TOPIC)
     wait_until(
         lambda: any(
             record.properties["UNIQ_KEY"] == send["id"]

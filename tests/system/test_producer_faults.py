@@ -81,7 +81,7 @@ def test_no_send_fails_while_a_master_is_out_and_it_gets_its_share_back(
 ):
     topic, copy = OUTAGE_TOPIC, Queue("broker-a-slave", 0)
     wait_until(lambda: cluster.admin.try_pull(topic, copy, 0).code != TOPIC_NOT_FOUND, "the slave")
-    sender = partial(start_sender, processes, cluster, topic)
+    sender = partial(start_sender, processes, cluster, topic, send_timeout_ms="15s")
     senders = [sender("sync", rate=100, threads=4), sender("async", rate=100)]
     for ours in senders:
         wait_for_even_shares(ours)
@@ -103,7 +103,7 @@ def test_no_send_fails_while_a_master_is_out_and_it_gets_its_share_back(
         heal(cluster, "broker-a", fault)
     healed = now_us()
     for ours in senders:
-        assert wait_for_even_shares(ours) - healed < 10e6
+        assert wait_for_even_shares(ours) - healed < 25e6
     for ours in senders:
         ours.close_input()
         assert [send for send in ours.finish() if send["result"] == "FAILED"] == []

@@ -8,7 +8,7 @@ import subprocess
 def run_scenarios(cluster, built, *arguments, **variables):
     """Returns how many passed."""
     run = subprocess.run(
-        ["cargo", "test", "--test", "scenarios", "--", *arguments],
+        ["cargo", "test", "--test", "scenarios", "--", "--quiet", *arguments],
         cwd=built.root,
         env={**os.environ, "ULLAGE_TEST_CLUSTER": str(cluster.directory), **variables},
         capture_output=True,

@@ -106,7 +106,7 @@ def close_during_teardown(address):
 def exit_with_a_stuck_handler(address):
     global kept
     began = threading.Event()
-    kept = consumer_of(address, concurrency=1)
+    kept = consumer_of(address, concurrency=1, drain_timeout_ms=100)
     kept.start(lambda message: began.set() or threading.Event().wait())
     assert began.wait(PATIENCE)
 
@@ -290,4 +290,6 @@ def stop_on_sigterm(address):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A busy machine can miss the second that a close at exit or collection gets.
+    ullage._consumer._ABANDON_MS = 30_000
     globals()[sys.argv[1]](sys.argv[2])

@@ -7,6 +7,7 @@ import ullage
 TOPIC, GROUP = "orders", "billing"
 QUEUE = ullage.Queue(TOPIC, "broker-a", 0)
 PATIENCE = 60
+TIMEOUTS = {"send_timeout_ms": PATIENCE * 1000, "request_timeout_ms": "30s"}
 SEND = 310
 
 
@@ -18,13 +19,12 @@ def wait_until(condition):
 
 
 def producer_of(name_servers, **options):
-    options = {"send_timeout_ms": PATIENCE * 1000, **options}
-    return ullage.Producer(name_servers=name_servers, **options)
+    return ullage.Producer(name_servers=name_servers, **(TIMEOUTS | options))
 
 
 def consumer_of(name_servers, **options):
     """It has subscribed."""
-    options = {"group": GROUP, "from_": "first", "client_ip": "127.0.0.1", **options}
+    options = {"group": GROUP, "from_": "first", "client_ip": "127.0.0.1", **TIMEOUTS, **options}
     consumer = ullage.Consumer(name_servers=name_servers, **options)
     consumer.subscribe(TOPIC)
     return consumer

@@ -57,7 +57,7 @@ def test_a_failed_send_says_why_and_survives_pickling(cluster, producer):
 def test_an_unanswered_send_is_possibly_stored(cluster, producer):
     producer.send(TOPIC, "connects")
     cluster.delay_next("broker-a", SEND, PATIENCE, count=100)
-    producer.set("send_timeout_ms", 300)
+    producer.set("send_timeout_ms", 3000)
     with pytest.raises(TimeoutError) as caught:
         producer.send(TOPIC, "x")
     assert caught.value.possibly_stored
@@ -76,7 +76,7 @@ def test_a_full_buffer_refuses_and_a_close_ends_the_rest(cluster, address):
             futures.append(producer.send_async(TOPIC, b"x" * 2000, wait=0.06))
     with pytest.raises(ullage.TimedOutError):
         producer.close(0)
-    assert {type(future.exception(0)) for future in futures} == {ullage.ClosedError}
+    assert {type(future.exception(PATIENCE)) for future in futures} == {ullage.ClosedError}
 
 
 def test_delayed_and_one_way_messages_arrive(producer, consume):

@@ -144,6 +144,8 @@ class Member:
         return any(thread.ident == me for thread in self.threads.copy())
 
     def begin_close(self, timeout_ms: int) -> None:
+        # The call lets other threads run, and their loops may read ahead until it has taken effect.
+        self.recall()
         call(lib.consumer_begin_close, self.handle, timeout_ms)
         self.recall()
 

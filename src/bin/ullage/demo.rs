@@ -31,6 +31,7 @@ pub fn run() -> Result<()> {
     let mut config = Config::new();
     config.set("name_servers", cluster.name_servers())?.set("group", "billing")?.set("from", "first")?;
     config.set("queue_max_messages", QUEUE_MAX_MESSAGES)?.set("rate_limit_messages", SLOW_RATE)?;
+    config.set("send_timeout_ms", "30s")?;
     let (address, queues) = (cluster.name_servers(), BROKERS * QUEUES_EACH);
     say(format_args!("A RocketMQ cluster runs in memory at {address}: {BROKERS} brokers, {queues} queues."))?;
     produce(&config)?;
@@ -50,9 +51,11 @@ pub fn run() -> Result<()> {
     stage.play(&[&first], MESSAGES * 30 / 100)?;
     say("Member B joins. A finishes and commits its work on half the queues, and hands them over.")?;
     let second = stage.join(config.set("rate_limit_messages", FAST_RATE)?)?;
+    stage.show_hand_over(&[&first, &second])?;
     stage.play(&[&first, &second], MESSAGES * 75 / 100)?;
     say("B leaves in mid-flow, and A takes the queues back.")?;
     leave(&second);
+    stage.show_hand_over(&[&first])?;
     stage.play(&[&first], MESSAGES)?;
     stage.show_row(&[&first])?;
     leave(&first);
@@ -154,6 +157,17 @@ impl Stage {
             }
         }
         Ok(())
+    }
+
+    /// Shows a row once the members have even shares.
+    fn show_hand_over(&mut self, members: &[&Consumer]) -> Result<()> {
+        let (began, share) = (Instant::now(), (BROKERS * QUEUES_EACH) as usize / members.len());
+        for member in members {
+            while member.assignment()?.len() != share && began.elapsed() < PATIENCE {
+                sleep(TICK);
+            }
+        }
+        self.show_row(members)
     }
 
     fn show_row(&mut self, members: &[&Consumer]) -> Result<()> {

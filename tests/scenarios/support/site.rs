@@ -175,7 +175,12 @@ impl Site {
         for chunk in bodies.chunks(((1 << 20) / (bytes + 2000)).max(1)) {
             let plain = |body| OutgoingMessage::new(&queue.topic, body).queue(&queue.broker, queue.id);
             let batch: Vec<_> = chunk.iter().map(|(number, body)| shape(*number, plain(body))).collect();
-            end = self.producer.send_batch(&batch).unwrap().last().unwrap().offset() + 1;
+            // After a resize, the producer or a name server may still hold the old route.
+            let receipts = wait_for("a route with the queue", || match self.producer.send_batch(&batch) {
+                Err(error) if error.code() == ErrorCode::InvalidArgument => None,
+                result => Some(result.unwrap()),
+            });
+            end = receipts.last().unwrap().offset() + 1;
         }
         self.wait_until_readable(queue, end);
     }
@@ -208,7 +213,7 @@ impl Site {
     pub fn store_offset(&self, queue: &Queue, offset: i64) {
         // 5.x takes no offset for a group that it has never seen.
         drop(self.register("127.0.0.1@passing", &queue.topic));
-        wait_until("the group to be empty", || self.listed().is_empty());
+        self.wait_for_listed(&[]);
         self.commit_as_member(queue, offset);
     }
 
@@ -223,6 +228,12 @@ impl Site {
         let (_, body) = self.ask("broker-a", 38, &json!({"consumerGroup": self.group}));
         let list: Value = serde_json::from_slice(&body).unwrap_or_default();
         sorted(list["consumerIdList"].as_array().into_iter().flatten().map(|id| id.as_str().unwrap().into()))
+    }
+
+    /// A heartbeat that was under way can list a member again, until the broker sees its connection end.
+    #[track_caller]
+    pub fn wait_for_listed(&self, ids: &[String]) {
+        wait_until(&format!("the broker to list {ids:?}"), || self.listed() == ids);
     }
 
     /// Registers an id over a connection of its own, as another client would, for as long as that is open.

@@ -10,6 +10,8 @@ use ullage::Queue;
 
 /// How long the places are kept while nothing is at work. A filter leaves gaps that never fill.
 const PATIENCE: Duration = Duration::from_millis(100);
+/// Time alone also passes while the process gets no CPU, and so sees none of the missing messages.
+const REFUSALS: u32 = 1000;
 
 pub struct Quota {
     left: u64,
@@ -22,7 +24,8 @@ struct Places {
     highest: HashMap<Queue, i64>,
     /// Offsets below those that have not been seen.
     kept: u64,
-    stuck_since: Option<Instant>,
+    /// The time of the first refusal with nothing at work, and how many there have been.
+    stuck: Option<(Instant, u32)>,
 }
 
 impl Quota {
@@ -39,7 +42,9 @@ impl Quota {
 
     /// `is_idle` says that no admitted message is unfinished.
     pub fn admit(&mut self, queue: &Queue, offset: i64, is_idle: bool) -> bool {
-        self.places.take_if(|places| places.stuck_since.is_some_and(|since| since.elapsed() > PATIENCE));
+        self.places.take_if(|places| {
+            places.stuck.is_some_and(|(since, refusals)| refusals > REFUSALS && since.elapsed() > PATIENCE)
+        });
         let left = self.left;
         let is_admitted =
             left > 0 && self.places.as_mut().is_none_or(|places| places.take(queue, offset, left, is_idle));
@@ -56,9 +61,9 @@ impl Places {
             _ => self.kept.saturating_sub(1),
         };
         if kept < left {
-            (*highest, self.kept, self.stuck_since) = (offset.max(*highest), kept, None);
+            (*highest, self.kept, self.stuck) = (offset.max(*highest), kept, None);
         } else if is_idle {
-            self.stuck_since.get_or_insert_with(Instant::now);
+            self.stuck.get_or_insert_with(|| (Instant::now(), 0)).1 += 1;
         }
         kept < left
     }

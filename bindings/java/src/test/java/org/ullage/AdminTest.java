@@ -57,7 +57,7 @@ class AdminTest extends OnMock {
     @Test
     void aCallEndsAtAnInterruptOrItsTimeout() throws Exception {
         cluster.freezeNode("name-server-1");
-        admin.set("request_timeout_ms", "2s");
+        admin.set("request_timeout_ms", "5s");
         assertInterruptibleIn("get", () -> admin.route(TOPIC));
         admin.set("request_timeout_ms", MOMENT);
         UllageException failure = assertFails(ErrorCode.NAME_SERVER_UNREACHABLE, () -> admin.route(TOPIC));

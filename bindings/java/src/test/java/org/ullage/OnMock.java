@@ -53,7 +53,7 @@ abstract class OnMock {
     final Consumer.Builder consumer() {
         return Consumer.builder().nameServers(cluster.nameServers()).group(GROUP)
                 .set("from", "first").set("client_ip", "127.0.0.1").set("retry_pause_ms", 10)
-                .set("drain_timeout_ms", LONG);
+                .set("drain_timeout_ms", LONG).set("request_timeout_ms", LONG);
     }
 
     static Consumer subscribed(Consumer.Builder builder) {
