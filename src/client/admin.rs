@@ -1,6 +1,8 @@
 //! The handle that manages topics and groups.
 
+mod asking;
 mod dead_letters;
+mod discovery;
 mod exchange;
 mod reset;
 mod resize;
@@ -11,30 +13,26 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar};
 use std::time::Duration;
 
+use asking::{about_offset, about_queue, body};
 pub use dead_letters::DeadLetter;
+use discovery::{master_of, no_master};
 use exchange::Exchange;
 pub use reset::QueueOffset;
 pub use resize::{Resize, Unread};
-use serde::de::DeserializeOwned;
 pub use status::{BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus};
 
-use crate::cluster::{BrokerRoute, Cluster, Route, parse_route_reply, summarize_look_up};
+use crate::cluster::{Cluster, Route, summarize_look_up};
 use crate::config::Config;
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
 use crate::names::{Namespace, check_group, check_topic};
 use crate::runtime::{Driver, random_seed};
-use crate::time::{Time, back_off, ms};
-use crate::wire::bodies::{BrokerData, ClusterInfo, MASTER_ID};
-use crate::wire::codes::{VERSION_5, permission, request, response};
-use crate::wire::{Frame, fastjson};
+use crate::wire::Frame;
+use crate::wire::bodies::MASTER_ID;
+use crate::wire::codes::{VERSION_5, permission, request};
 
 const DEFAULT_QUEUES: u32 = 4;
 const QUEUES_MAX: u32 = 1024;
-/// A broker registers a change at once, but does not wait for that before it answers.
-const REGISTRATION_TIMEOUT: Duration = ms(15_000);
-/// Brokers queue only so many requests of administrators.
-const REQUESTS_AT_ONCE: usize = 256;
 
 /// One broker in a topic's route.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -115,6 +113,7 @@ impl Admin {
             let masters: Vec<_> = self.masters()?.0.into_values().collect();
             let queues = self.queue_data(&name)?.iter().map(|it| it.read_queue_nums).max().unwrap_or(0);
             let frame = Frame::request(request::DELETE_TOPIC_IN_BROKER).text("topic", &name);
+            let mut rewound = Ok(());
             for (master, reply) in masters.iter().zip(self.ask(&masters, &frame)?) {
                 let reply = reply?;
                 let keeps_offsets = reply.header.version < VERSION_5;
@@ -124,18 +123,12 @@ impl Admin {
                 }
                 // A new topic of this name would be read from the old offsets on, and its first messages skipped.
                 if keeps_offsets {
-                    for group in self.readers(&name, std::slice::from_ref(master))? {
-                        self.store_offsets(
-                            master,
-                            &group,
-                            &name,
-                            (0..queues.min(QUEUES_MAX as i32)).map(|id| (id, 0)),
-                        )?;
-                    }
+                    rewound = rewound.and(self.rewind_readers(master, &name, queues));
                 }
             }
             let frame = Frame::request(request::DELETE_TOPIC_IN_NAMESRV).text("topic", &name);
-            self.tell(&self.name_servers, &frame).map_err(|error| summarize_look_up(&[error]))
+            self.tell(&self.name_servers, &frame).map_err(|error| summarize_look_up(&[error]))?;
+            rewound.map_err(|error| error.during("it is gone, but groups keep their offsets on it"))
         };
         self.call(delete).map_err(|error| error.during(format_args!("delete the topic {topic}")))
     }
@@ -184,6 +177,12 @@ impl Admin {
         result
     }
 
+    fn rewind_readers(&self, master: &Address, topic: &str, queues: i32) -> Result<()> {
+        let zeros = (0..queues.min(QUEUES_MAX as i32)).map(|id| (id, 0));
+        let groups = self.readers(topic, std::slice::from_ref(master))?;
+        groups.iter().try_for_each(|group| self.store_offsets(master, group, topic, zeros.clone()))
+    }
+
     fn wire_name(&self, topic: &str) -> Result<String> {
         check_topic(topic)?;
         self.namespace.check_topic(topic)?;
@@ -213,142 +212,6 @@ impl Admin {
         });
         Ok(brokers.collect())
     }
-
-    /// The route from the first name server that has one, and the reply that it came in.
-    fn look_up(&self, topic: &str) -> Result<(Route, Frame)> {
-        let (frame, mut errors) =
-            (Frame::request(request::GET_ROUTEINFO_BY_TOPIC).text("topic", topic), Vec::new());
-        for server in &self.name_servers {
-            let reply = self.ask_one(server, frame.clone());
-            match reply.and_then(|reply| Ok((parse_route_reply(reply.clone(), topic, server)?, reply))) {
-                Ok(found) => return Ok(found),
-                Err(error) => errors.push(error),
-            }
-        }
-        Err(summarize_look_up(&errors))
-    }
-
-    /// Every broker that any name server knows, by name, and the name servers that know one.
-    fn brokers(&self) -> Result<(BTreeMap<String, BrokerData>, Vec<Address>)> {
-        let (mut brokers, mut servers, mut errors) =
-            (BTreeMap::<_, BrokerData>::new(), Vec::new(), Vec::new());
-        let replies = self.ask(&self.name_servers, &Frame::request(request::GET_BROKER_CLUSTER_INFO))?;
-        for (server, reply) in self.name_servers.iter().zip(replies) {
-            match body::<ClusterInfo>(reply, server) {
-                Ok(info) if info.broker_addr_table.is_empty() => {}
-                Ok(info) => {
-                    servers.push(server.clone());
-                    for (name, broker) in info.broker_addr_table {
-                        if broker.master().is_some() || !brokers.contains_key(&name) {
-                            brokers.insert(name, broker);
-                        }
-                    }
-                }
-                Err(error) => errors.push(error),
-            }
-        }
-        if errors.len() == self.name_servers.len() {
-            return Err(summarize_look_up(&errors));
-        } else if brokers.values().all(|broker| broker.master().is_none()) {
-            let why = format!("no master is registered with {}", self.name_servers.join(", "));
-            return Err(Error::new(ErrorCode::BrokerUnreachable, why));
-        }
-        Ok((brokers, servers))
-    }
-
-    fn masters(&self) -> Result<(BTreeMap<String, Address>, Vec<Address>)> {
-        let (brokers, servers) = self.brokers()?;
-        let masters = brokers.into_iter().filter_map(|(name, broker)| Some((name, broker.master()?.into())));
-        Ok((masters.collect(), servers))
-    }
-
-    fn await_routes(
-        &self,
-        servers: &[Address],
-        topic: &str,
-        complete: impl Fn(&Route) -> bool,
-    ) -> Result<()> {
-        let (deadline, mut round) = (self.driver.now() + REGISTRATION_TIMEOUT, 0);
-        loop {
-            let routes = self.routes(servers, topic)?;
-            let Some((server, _)) =
-                servers.iter().zip(routes).find(|(_, route)| !route.as_ref().is_ok_and(&complete))
-            else {
-                return Ok(());
-            };
-            if self.driver.now() >= deadline {
-                let why = format!(
-                    "the brokers agreed, but {server} does not show every queue after {REGISTRATION_TIMEOUT:?}"
-                );
-                return Err(Error::new(ErrorCode::TimedOut, why));
-            }
-            round += 1;
-            let next_round = self.driver.now() + back_off(round, ms(10), ms(500));
-            drop(self.driver.wait(&self.answered, self.driver.lock()?, next_round)?);
-        }
-    }
-
-    fn routes(&self, servers: &[Address], topic: &str) -> Result<Vec<Result<Route>>> {
-        let replies =
-            self.ask(servers, &Frame::request(request::GET_ROUTEINFO_BY_TOPIC).text("topic", topic))?;
-        Ok(servers
-            .iter()
-            .zip(replies)
-            .map(|(server, reply)| parse_route_reply(reply?, topic, server))
-            .collect())
-    }
-
-    fn tell(&self, servers: &[Address], frame: &Frame) -> Result<()> {
-        servers
-            .iter()
-            .zip(self.ask(servers, frame)?)
-            .try_for_each(|(server, reply)| reply?.success(server).map(drop))
-    }
-
-    fn ask(&self, servers: &[Address], frame: &Frame) -> Result<Vec<Result<Frame>>> {
-        self.ask_each(servers.iter().map(|server| (server.clone(), frame.clone())))
-    }
-
-    fn ask_one(&self, server: &Address, frame: Frame) -> Result<Frame> {
-        self.ask_together(&[(server.clone(), frame)])?.remove(0)
-    }
-
-    /// The field `offset` of each reply, or 0 where the group has none.
-    fn ask_offsets(&self, server: &Address, frames: impl Iterator<Item = Frame>) -> Result<Vec<i64>> {
-        let offset = |reply: Result<Frame>| match reply? {
-            reply if reply.header.code == response::QUERY_NOT_FOUND => Ok(0),
-            reply => Ok(reply.success(server)?.header.fields.parse::<i64>("offset")?.max(0)),
-        };
-        self.ask_each(frames.map(|frame| (server.clone(), frame)))?.into_iter().map(offset).collect()
-    }
-
-    fn ask_each(&self, questions: impl Iterator<Item = (Address, Frame)>) -> Result<Vec<Result<Frame>>> {
-        let mut replies = Vec::new();
-        for questions in questions.collect::<Vec<_>>().chunks(REQUESTS_AT_ONCE) {
-            replies.extend(self.ask_together(questions)?);
-        }
-        Ok(replies)
-    }
-
-    /// Asks all at once, and waits until each has been answered or has timed out.
-    fn ask_together(&self, questions: &[(Address, Frame)]) -> Result<Vec<Result<Frame>>> {
-        let mut exchange = self.driver.lock()?;
-        let requests = exchange.last_request..exchange.last_request + questions.len() as u64;
-        exchange.last_request = requests.end;
-        if !exchange.closed {
-            for ((server, frame), request) in questions.iter().zip(requests.clone()) {
-                exchange.cluster.request(server, frame.clone(), request, self.driver.now());
-            }
-            self.driver.wake();
-        }
-        while !exchange.closed {
-            if exchange.replies.range(requests.clone()).count() == questions.len() {
-                return Ok(requests.filter_map(|request| exchange.replies.remove(&request)).collect());
-            }
-            exchange = self.driver.wait(&self.answered, exchange, Time::NEVER)?;
-        }
-        Err(closed())
-    }
 }
 
 fn check_queue_count(queues: u32) -> Result<()> {
@@ -369,26 +232,6 @@ fn topic_request(topic: &str, read_queues: i32, write_queues: i32, permissions: 
         .text("topicFilterType", "SINGLE_TAG")
         .number("topicSysFlag", 0)
         .text("order", "false")
-}
-
-fn about_queue(code: i32, topic: &str, queue: i32) -> Frame {
-    Frame::request(code).text("topic", topic).number("queueId", queue)
-}
-
-fn about_offset(code: i32, group: &str, topic: &str, queue: i32) -> Frame {
-    about_queue(code, topic, queue).text("consumerGroup", group)
-}
-
-fn body<T: DeserializeOwned>(reply: Result<Frame>, server: &str) -> Result<T> {
-    fastjson::from_slice(&reply?.success(server)?.body)
-}
-
-fn master_of(broker: &BrokerRoute) -> Result<&Address> {
-    broker.master().ok_or_else(|| no_master(&broker.name))
-}
-
-fn no_master(broker: &str) -> Error {
-    Error::new(ErrorCode::BrokerUnreachable, format!("{broker} has no master"))
 }
 
 fn needing(action: &str) -> impl Fn(Error) -> Error {

@@ -152,7 +152,7 @@ options! {
         send_linger_ms: Option<Duration> = "", Optional(Millis(0, 10_000)), [Live, Java("batchMaxDelayMs")];
         /// The size of a full automatic batch.
         send_batch_max_bytes: usize = "128 KiB", Size(1), [Live];
-        /// A larger body or batch is refused. Keep it equal to the brokers' `maxMessageSize`.
+        /// A larger body or batch is refused. Keep it equal to the brokers' `maxMessageSize`. Near 16 MiB, they also need a higher `com.rocketmq.remoting.frameMaxLength`, or drop the connection.
         message_max_bytes: usize = "4 MiB", Size(1), [Java("maxMessageSize")];
         /// How large bodies are compressed.
         compression: Option<Codec> = "zlib", Choice(&[

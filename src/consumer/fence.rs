@@ -42,6 +42,8 @@ pub(super) struct Fence {
     pub granted_at: Option<Time>,
     /// An attempt was granted, or its outcome is unknown.
     pub maybe_held: bool,
+    /// With `lockInStrictMode`, even a refused attempt can leave the master locked.
+    was_asked: bool,
     /// Brokers run lock requests in any order, so there is one at most.
     pub in_flight: bool,
     pub next_attempt: Time,
@@ -65,7 +67,12 @@ pub(super) type LockBatch = BTreeMap<(Address, bool), Vec<QueueKey>>;
 impl Fence {
     /// Starts over after the broker or the lock was lost.
     pub fn reset(&mut self) {
-        *self = Fence { maybe_held: self.maybe_held, in_flight: self.in_flight, ..Fence::default() };
+        *self = Fence {
+            maybe_held: self.maybe_held,
+            was_asked: self.was_asked,
+            in_flight: self.in_flight,
+            ..Fence::default()
+        };
     }
 
     pub fn was_refused(&self) -> bool {
@@ -152,11 +159,12 @@ impl Core {
         let key = self.key(index);
         let owned = &mut self.queues[index];
         let Some(home) = owned.home.as_ref().filter(|home| home.is_master) else { return true };
-        if !owned.fence.in_flight && owned.fence.maybe_held && timer.due(owned.retry.at) {
+        let is_owed = owned.fence.maybe_held || owned.fence.was_asked;
+        if !owned.fence.in_flight && is_owed && timer.due(owned.retry.at) {
             owned.fence.in_flight = true;
             self.lock_batch.entry((home.address.clone(), true)).or_default().push(key);
         }
-        !owned.fence.in_flight && !owned.fence.maybe_held
+        !owned.fence.in_flight && !is_owed
     }
 
     pub(super) fn send_lock_batch(&mut self, now: Time) {
@@ -251,8 +259,11 @@ impl Core {
                     let doing = if operation.unlocks { "unlocking" } else { "locking" };
                     self.report_failure(key.index, error.clone(), doing, now);
                 }
-                Ok(_) if operation.unlocks => owned.fence.maybe_held = false,
+                Ok(_) if operation.unlocks => {
+                    (owned.fence.maybe_held, owned.fence.was_asked) = (false, false)
+                }
                 Ok(granted) => {
+                    owned.fence.was_asked = true;
                     owned.fence.maybe_held = granted.contains(&(owned.queue.topic.clone(), owned.queue.id));
                     if is_timely {
                         self.handle_verdict(key.index, operation.sent, now);

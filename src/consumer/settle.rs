@@ -169,16 +169,20 @@ impl Core {
         let slot = owned.window.slot(number);
         let before =
             slot.stored.as_ref().map_or(0, |stored| stored.record().head.reconsume_times.max(0) as u32);
-        let (state, due) = if before.saturating_add(slot.retries) >= options.max_retries {
-            (State::Returning(DEAD_LETTER_LEVEL), now)
+        if before.saturating_add(slot.retries) >= options.max_retries {
+            owned.window.defer(number, State::Returning(DEAD_LETTER_LEVEL), now);
         } else if stays {
-            slot.retries += 1;
-            self.counters.retried += 1;
-            (State::Pausing, now + delay.unwrap_or(options.retry_pause_ms))
+            self.retry_in_place(index, number, delay, now);
         } else {
-            (State::Returning(delay.map_or(BROKERS_LEVEL, level_for)), now)
-        };
-        owned.window.defer(number, state, due);
+            owned.window.defer(number, State::Returning(delay.map_or(BROKERS_LEVEL, level_for)), now);
+        }
+    }
+
+    fn retry_in_place(&mut self, index: usize, number: u64, delay: Option<Duration>, now: Time) {
+        let window = &mut self.queues[index].window;
+        window.slot(number).retries += 1;
+        window.defer(number, State::Pausing, now + delay.unwrap_or(self.config.options.retry_pause_ms));
+        self.counters.retried += 1;
     }
 
     #[inline]
@@ -289,9 +293,7 @@ impl Core {
                 continue;
             };
             if is_on_slave && level != DEAD_LETTER_LEVEL {
-                slot.retries += 1;
-                self.counters.retried += 1;
-                owned.window.defer(number, State::Pausing, timer.now + self.config.options.retry_pause_ms);
+                self.retry_in_place(index, number, None, timer.now);
                 continue;
             }
             if discards {
@@ -338,7 +340,6 @@ impl Core {
         result: Result<()>,
         now: Time,
     ) {
-        let retry_pause = self.config.options.retry_pause_ms;
         let Some(owned) = self.touched(key) else { return };
         let Some(State::Returning(level)) = owned.window.get(number).map(|slot| slot.state) else { return };
         let error: Error = match result {
@@ -366,9 +367,7 @@ impl Core {
         if level == DEAD_LETTER_LEVEL {
             owned.window.defer(number, State::Returning(level), now + DEAD_LETTER_AGAIN);
         } else {
-            owned.window.slot(number).retries += 1;
-            owned.window.defer(number, State::Pausing, now + retry_pause);
-            self.counters.retried += 1;
+            self.retry_in_place(key.index, number, None, now);
         }
         self.report_failure(key.index, error, "keeping a message that could not be sent back from", now);
     }

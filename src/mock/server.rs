@@ -12,6 +12,7 @@ use mio::{Events, Interest, Poll, Registry, Token};
 
 use super::logic::{Cluster, Layout, Link, NodeId, Output, Settings};
 use crate::error::{Error, ErrorCode, Result};
+use crate::runtime::Private;
 use crate::time::Time;
 
 pub(super) const WAKER: Token = Token(usize::MAX);
@@ -24,7 +25,7 @@ const UNSENT_PAUSE_BYTES: usize = 8 << 20;
 const UNSENT_MAX_BYTES: usize = 512 << 20;
 
 struct Socket {
-    stream: TcpStream,
+    stream: Private<TcpStream>,
     node: NodeId,
     unsent: BytesMut,
 }
@@ -33,7 +34,7 @@ pub(super) struct Server {
     pub cluster: Cluster,
     pub finished: bool,
     registry: Registry,
-    listeners: BTreeMap<NodeId, TcpListener>,
+    listeners: BTreeMap<NodeId, Private<TcpListener>>,
     sockets: BTreeMap<Link, Socket>,
     /// Readiness is reported once, so it is remembered until a call would block.
     readable: BTreeSet<Link>,
@@ -120,7 +121,7 @@ impl Server {
         self.registry
             .register(&mut listener, Token(node.0), Interest::READABLE)
             .map_err(io_failure("watch a port"))?;
-        self.listeners.insert(node, listener);
+        self.listeners.insert(node, Private::new(listener));
         Ok(())
     }
 
@@ -149,12 +150,15 @@ impl Server {
     }
 
     fn accept(&mut self, node: NodeId, now: Time) {
-        while let Some(Ok((mut stream, _))) = self.listeners.get(&node).map(TcpListener::accept) {
+        while let Some(Ok((mut stream, _))) = self.listeners.get(&node).map(|listener| listener.accept()) {
             let Some(link) = self.cluster.accept(node, now) else { continue };
             let token = Token(FIRST_LINK_TOKEN + link.0 as usize);
             let watched = self.registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE);
             match watched.and_then(|()| stream.set_nodelay(true)) {
-                Ok(()) => drop(self.sockets.insert(link, Socket { stream, node, unsent: BytesMut::new() })),
+                Ok(()) => drop(
+                    self.sockets
+                        .insert(link, Socket { stream: Private::new(stream), node, unsent: BytesMut::new() }),
+                ),
                 Err(_) => self.cluster.closed(link),
             }
         }

@@ -112,19 +112,25 @@ impl Sender {
     ) {
         let broker = self.brokers.get_mut(address).expect("a broker is tracked while it is probed");
         (broker.probing, broker.probe_error) = (false, result.as_ref().err().cloned());
+        // A broker that refuses the keys has dropped the one-way sends too.
+        let is_denied = |reply: &Frame| {
+            reply.header.code != response::SUCCESS
+                && reply.refusal(address).code() == ErrorCode::PermissionDenied
+        };
+        let are_lost = result.as_ref().ok().is_none_or(is_denied);
         match &result {
             Ok(reply) => {
                 broker.heard(reply.header.version, now);
                 broker.wants_version = false;
                 match reply.header.code {
                     response::SYSTEM_BUSY => broker.mark_down(Health::Poor, sent, now),
-                    _ if one_way.is_empty() => broker.pass_probe(sent),
+                    _ if one_way.is_empty() || are_lost => broker.pass_probe(sent),
                     _ => broker.recover(sent),
                 }
             }
             Err(_) => broker.mark_down(Health::Silent, sent, now),
         }
-        if result.is_err() {
+        if are_lost {
             self.counts.failed += one_way.len() as u64;
         }
         one_way.into_iter().for_each(|sequence| self.count_finished(sequence));

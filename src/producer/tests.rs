@@ -418,6 +418,17 @@ fn one_way_sends_leave_a_frozen_broker() {
 }
 
 #[test]
+fn one_way_sends_to_a_broker_that_refuses_the_keys_count_as_failed() {
+    let mut rig = Rig::new(1, "");
+    rig.call(plain()).unwrap();
+    let refusal = Fault::Fail { code: 16, remark: "check signature failed".into() };
+    rig.cluster.script("broker-a", crate::wire::codes::request::HEART_BEAT, 1, refusal).unwrap();
+    rig.accept(plain(), Recipient::Nobody);
+    rig.settle();
+    assert_eq!(rig.sender.counts.failed, 1);
+}
+
+#[test]
 fn stopping_tells_what_was_in_flight_from_what_was_never_sent() {
     let mut rig = Rig::new(1, "send_in_flight_max=2");
     rig.script("broker-a", 2, Fault::NoReply);

@@ -11,6 +11,8 @@ mod tls;
 
 pub(crate) use driver::{Driver, Hosted, Shared};
 pub(crate) use offset_file::OffsetFile;
+#[cfg(feature = "mock")]
+pub(crate) use process::Private;
 pub(crate) use process::{Process, local_ip, random_seed, spawn_quiet};
 pub(crate) use readiness::Readiness;
 

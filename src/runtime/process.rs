@@ -65,7 +65,7 @@ static PRIVATE: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 /// A descriptor that is closed in a forked child. Otherwise the child's copy would keep a killed parent in its
 /// group, and its offset file locked. The child never closes it again, since it leaks inherited handles.
-pub(super) struct Private<T: AsRawFd>(T);
+pub(crate) struct Private<T: AsRawFd>(T);
 
 impl<T: AsRawFd> Private<T> {
     pub fn new(owner: T) -> Private<T> {

@@ -101,6 +101,8 @@ fn denial(remark: &str) -> &'static str {
         "permission denied: the secret key is wrong"
     } else if says(["No acl config for", "is not found"]) {
         "permission denied: the access key is unknown"
+    } else if remark.contains("is disabled") {
+        "permission denied: the user is disabled"
     } else if says(["No accessKey is configured", "username cannot be null"]) {
         "permission denied: the broker requires access_key and secret_key"
     } else {

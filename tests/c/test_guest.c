@@ -221,24 +221,25 @@ static void a_forked_child_holds_none_of_the_connections(void) {
     // The clients get a process of their own, so that the mock's ends are not counted.
     pid_t host = fork_child();
     if (host == 0) {
-        int before = network_sockets();
+        // A copy of the mock's ports would keep a stopped node listening.
+        CHECK(network_sockets() == 0);
         ullage_consumer_t *consumer = new_consumer("");
         ullage_producer_t *producer = new_producer("");
         ullage_message_t message = order("a");
         OK(ullage_admin_create_topic(new_admin(), "other", 1, &error));
         OK(ullage_producer_send(producer, &message, 1, NULL, &error));
         expect_letters(consumer, "a");
-        CHECK(network_sockets() >= before + 6);
+        CHECK(network_sockets() >= 6);
         pid_t child = fork_child();
         if (child == 0) {
-            CHECK(network_sockets() == before);
+            CHECK(network_sockets() == 0);
             // These take the numbers that were closed, which freeing the handles must leave alone.
             for (int i = 0; i < 8; i++) {
                 CHECK(socket(AF_INET, SOCK_STREAM, 0) >= 0);
             }
             ullage_consumer_free(consumer);
             ullage_producer_free(producer);
-            exit(network_sockets() != before + 8);
+            exit(network_sockets() != 8);
         }
         await_success(child);
         OK(ullage_producer_send(producer, &message, 1, NULL, &error));

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Admin, about_offset, about_queue, master_of};
+use super::{Admin, about_offset, about_queue, master_of, needing};
 use crate::cluster::BrokerRoute;
 use crate::consumer::Position;
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
 use crate::wire::Frame;
 use crate::wire::bodies::offset_table;
-use crate::wire::codes::{request, response};
+use crate::wire::codes::{VERSION_5, request, response};
 
 /// The time that brokers take for the end of a queue.
 const END: i64 = -1;
@@ -77,13 +77,19 @@ impl Admin {
             .text("group", group)
             .number("timestamp", time_ms)
             .text("isForce", "true");
+        let version = self.ask_one(master, about_queue(request::GET_MIN_OFFSET, topic, 0))?.header.version;
         // 4.9 stores nothing. It tells whichever members are connected, and only of the queues that take sends.
         let mut offsets = self.search(broker, topic, time_ms)?;
-        self.store_offsets(master, group, topic, offsets.clone().into_iter())?;
+        if version < VERSION_5 {
+            self.store_offsets(master, group, topic, offsets.clone().into_iter())?;
+        }
+        // The ACL of 5.x may refuse the order and yet allow commits, so there the order goes first.
         let reply = self.ask_one(master, order)?;
         if reply.header.code != response::CONSUMER_NOT_ONLINE {
-            let told = offset_table(&reply.success(master)?.body)?;
+            let told = offset_table(&reply.success(master).map_err(needing("Update"))?.body)?;
             offsets.extend(told.into_iter().map(|(queue, offset)| (queue.id, offset)));
+        } else if version >= VERSION_5 {
+            self.store_offsets(master, group, topic, offsets.clone().into_iter())?;
         }
         Ok(offsets)
     }

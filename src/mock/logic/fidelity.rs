@@ -123,7 +123,7 @@ impl Run<'_> {
     fn sends_and_pulls(&mut self) {
         let (group, topic, pull) = (self.group, self.topic, Pull::new(self.group, self.topic));
         for tag in ["Aa", "paid", "BB"] {
-            self.ask("send", send(topic, 0, &format!("TAGS={tag};tag={tag};"), b"body"));
+            self.ask("send", send(topic, 0, &format!("TAGS={tag};tag={tag};sum=2.5;"), b"body"));
         }
         self.ask("send a batch", send_batch(topic, 0, 40, b"x"));
         self.ask("send large", send_batch(topic, 1, 4, &[7; 100_000]));
@@ -145,11 +145,16 @@ impl Run<'_> {
         self.ask("pull colliding tags", Pull { filter: Some("Aa || none"), ..pull }.at(0));
         self.ask("pull one by tag", Pull { filter: Some("paid"), count: 1, ..pull }.at(0));
         self.ask("pull no match", Pull { filter: Some("none"), ..pull }.at(0));
-        for filter in ["tag IN ('Aa', 'paid') AND NOT (tag = 'Aa')", "tag >"] {
-            self.ask("pull by SQL", Pull { filter: Some(filter), kind: "SQL92", count: 2, ..pull }.at(0));
+        let numbers = ["sum > 1", "sum > 1.0", "sum > 1 OR tag = 'Aa'", "sum > 0.0", "sum BETWEEN 3 AND 1"];
+        let others = ["tag IN ('Aa', 'paid') AND NOT (tag = 'Aa')", "tag >", "NOT tag = 'Aa'", "a.b = 1"];
+        for filter in numbers.into_iter().chain(others) {
+            self.ask(
+                &format!("pull by {filter}"),
+                Pull { filter: Some(filter), kind: "SQL92", count: 2, ..pull }.at(0),
+            );
             let subscription = json!({"topic": topic, "subString": filter, "expressionType": "SQL92"});
             let body = json!({"clientId": "a", "group": group, "subscriptionData": subscription});
-            self.ask("check SQL", Frame::request(CHECK_CLIENT_CONFIG).json(&body));
+            self.ask(&format!("check {filter}"), Frame::request(CHECK_CLIENT_CONFIG).json(&body));
         }
         let query = about_queue(QUERY_CONSUMER_OFFSET, group, topic, 0);
         self.ask("young queue", query.clone());

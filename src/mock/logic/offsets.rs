@@ -68,10 +68,12 @@ impl Cluster {
         Ok(success().number("offset", offset))
     }
 
-    /// For a time after the last message, 4.9 names that message and 5.x the end of the queue.
+    /// 4.9 names the nearest message. 5.x names the next one, or the end of the queue.
     fn search(&self, log: &QueueLog, unix_ms: i64) -> i64 {
         let first = log.first_since(unix_ms);
-        self.settings.version.either(first.min(log.max() - 1).max(log.min), first)
+        let distance = |offset| Some((log.records[log.index(offset)?].store_ms.abs_diff(unix_ms), offset));
+        let nearest = [first - 1, first].into_iter().filter_map(distance).min();
+        self.settings.version.either(nearest.map_or(first, |nearest| nearest.1), first)
     }
 
     /// 5.x stores the new offsets and reports them to pulls. 4.9 only tells the members.

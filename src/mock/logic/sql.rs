@@ -12,7 +12,8 @@ type Parsed<T> = Result<T, String>;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Literal {
     Text(String),
-    Number(f64),
+    Whole(i64),
+    Decimal(f64),
     Truth(bool),
 }
 
@@ -34,37 +35,58 @@ impl Condition {
     }
 
     pub fn holds(&self, properties: &[u8]) -> bool {
-        self.evaluate(properties) == Some(true)
+        self.evaluate(properties) == Ok(Some(true))
     }
 
-    /// None is SQL's unknown.
-    fn evaluate(&self, stored: &[u8]) -> Option<bool> {
+    /// None is SQL's unknown. A property that is not of its literal's type fails the whole expression.
+    fn evaluate(&self, stored: &[u8]) -> Result<Option<bool>, WrongType> {
         let combine = |parts: &[Condition], decisive: bool| {
             let mut result = Some(!decisive);
             for part in parts {
-                match part.evaluate(stored) {
-                    Some(value) if value == decisive => return Some(decisive),
+                match part.evaluate(stored)? {
+                    Some(value) if value == decisive => return Ok(Some(decisive)),
                     Some(_) => {}
                     None => result = None,
                 }
             }
-            result
+            Ok(result)
         };
-        match self {
+        Ok(match self {
             Condition::Constant(value) => Some(*value),
             Condition::IsNull(name) => Some(properties::get(stored, name).is_none()),
-            Condition::Not(inner) => inner.evaluate(stored).map(|value| !value),
-            Condition::All(parts) => combine(parts, false),
-            Condition::Any(parts) => combine(parts, true),
-            Condition::Compare(name, allowed, literal) => {
-                let value = str::from_utf8(properties::get(stored, name)?).ok()?;
-                let ordering = match literal {
-                    Literal::Text(text) => value.cmp(text),
-                    Literal::Number(number) => value.parse::<f64>().ok()?.partial_cmp(number)?,
-                    Literal::Truth(truth) => value.eq_ignore_ascii_case("true").cmp(truth),
-                };
-                Some(allowed.contains(&ordering))
-            }
+            Condition::Not(inner) => inner.evaluate(stored)?.map(|value| !value),
+            Condition::All(parts) => combine(parts, false)?,
+            Condition::Any(parts) => combine(parts, true)?,
+            Condition::Compare(name, allowed, literal) => match properties::get(stored, name) {
+                Some(value) => Some(allowed.contains(&literal.order_of(value).ok_or(WrongType)?)),
+                None => None,
+            },
+        })
+    }
+}
+
+#[derive(PartialEq)]
+struct WrongType;
+
+impl Literal {
+    fn order_of(&self, value: &[u8]) -> Option<Ordering> {
+        let value = str::from_utf8(value).ok()?;
+        match self {
+            Literal::Text(text) => Some(value.cmp(text)),
+            Literal::Whole(number) => match i32::try_from(*number) {
+                Ok(number) => Some(value.parse::<i32>().ok()?.cmp(&number)),
+                Err(_) => Some(value.parse::<i64>().ok()?.cmp(number)),
+            },
+            Literal::Decimal(number) => value.parse::<f64>().ok()?.partial_cmp(number),
+            Literal::Truth(truth) => Some(value.eq_ignore_ascii_case("true").cmp(truth)),
+        }
+    }
+
+    fn as_number(&self) -> Option<f64> {
+        match self {
+            Literal::Whole(number) => Some(*number as f64),
+            Literal::Decimal(number) => Some(*number),
+            _ => None,
         }
     }
 }
@@ -125,6 +147,10 @@ impl<'a> Parser<'a> {
             return Err(format!("the filter is nested deeper than {NESTING_MAX}"));
         }
         let condition = if self.eat("NOT") {
+            // It binds tighter than a comparison.
+            if !["", "NOT", "TRUE", "FALSE"].iter().any(|word| word.eq_ignore_ascii_case(self.word())) {
+                return self.expected("a parenthesis");
+            }
             Condition::Not(Box::new(self.term()?))
         } else if self.eat("(") {
             let inner = self.any()?;
@@ -142,7 +168,10 @@ impl<'a> Parser<'a> {
     fn predicate(&mut self) -> Parsed<Condition> {
         let name = self.word();
         let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || "_$".contains(first));
-        if !starts_well || KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(name)) {
+        if !starts_well
+            || name.contains(['.', '-'])
+            || KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(name))
+        {
             return self.expected("a property's name");
         }
         self.skip(name.len());
@@ -155,7 +184,11 @@ impl<'a> Parser<'a> {
         } else if self.eat("BETWEEN") {
             let low = self.number()?;
             self.require("AND")?;
-            Condition::All(vec![compare(AT_LEAST, low), compare(AT_MOST, self.number()?)])
+            let high = self.number()?;
+            if !negated && low.as_number() > high.as_number() {
+                return Err("the bounds of BETWEEN are reversed".into());
+            }
+            Condition::All(vec![compare(AT_LEAST, low), compare(AT_MOST, high)])
         } else if self.eat("IN") {
             self.require("(")?;
             let choices = self.list(",", |parser| Ok(compare(EQUAL, parser.text()?)))?;
@@ -192,11 +225,13 @@ impl<'a> Parser<'a> {
 
     fn number(&mut self) -> Parsed<Literal> {
         let word = self.word();
-        let Some(number) = word.parse::<f64>().ok().filter(|number| number.is_finite()) else {
+        // Brokers refuse 0.0.
+        let decimal = || word.parse().ok().filter(|number: &f64| number.is_normal()).map(Literal::Decimal);
+        let Some(number) = word.parse().ok().map(Literal::Whole).or_else(decimal) else {
             return self.expected("a number");
         };
         self.skip(word.len());
-        Ok(Literal::Number(number))
+        Ok(number)
     }
 
     /// A quote inside a text is written twice.
@@ -230,6 +265,7 @@ mod tests {
             ("missing IS NULL AND a IS NOT NULL", true),
             ("NOT (missing = 1)", false),
             ("missing = 1 OR TRUE", true),
+            ("name > 1 OR TRUE", false),
         ] {
             assert_eq!(Condition::parse(expression).unwrap().holds(stored), expected, "{expression}");
         }
