@@ -2,6 +2,8 @@
 
 from parts.plot import bars
 
+from harness.relay import Relay
+
 from .clients import (
     C_32,
     GO,
@@ -18,7 +20,6 @@ from .clients import (
     Client,
 )
 from .lab import Lab
-from .relay import Relay
 from .results import CPU, MEMORY, RATE, Case, Results, Run
 
 SIZES = {"128 B": 128, "1 KiB": 1024}

@@ -16,11 +16,11 @@ from harness.admin import Queue
 from harness.cache import free_port
 from harness.children import Child, Children
 from harness.processes import HarnessError
+from harness.relay import Relay, detour
 
 from .backlog import BROKER, Backlog
 from .builds import Programs
 from .clients import Client
-from .relay import Relay
 from .results import CPU, MEMORY, RATE, Case, Run, Runs
 
 # A broker with the JVM's full compilers, so that it holds no client back more than it must.
@@ -170,12 +170,11 @@ class Lab:
             server = self._children.start(self._programs.replay, *arguments)
             stack.callback(server.kill)
             server.wait_until(server.json_lines, "its start")
-            detour = stack.enter_context(self.detour(f"127.0.0.1:{port}"))
-            return self._drain(client, backlog, name_servers=detour.address)
+            name_server = stack.enter_context(self.detour(f"127.0.0.1:{port}"))
+            return self._drain(client, backlog, name_servers=name_server.address)
 
     def detour(self, address: str) -> Relay:
-        """A name server whose routes give `address` for the broker."""
-        return Relay(self._cluster.node("name-server-1").port, swap=(self.broker.address, address))
+        return detour(self._cluster, BROKER, address)
 
     def measure(
         self,

@@ -67,8 +67,8 @@ def latency(lab: Lab) -> Results:
             delays = task.answer()["delays_ns"]
         if not all(delays):
             raise HarnessError("a message was lost")
-        # The consumer is still joining during the first.
-        cuts = statistics.quantiles(delays[messages // 5 :], n=100, method="inclusive")
+        # The consumer may still be joining during the first half.
+        cuts = statistics.quantiles(delays[messages // 2 :], n=100, method="inclusive")
         return {MEDIAN: cuts[49] / 1e6, TAIL: cuts[98] / 1e6}
 
     def warm(case: Case) -> None:
@@ -77,7 +77,7 @@ def latency(lab: Lab) -> Results:
             run(case.client, 20_000, 1_000_000)
 
     peers = [Case(JAVA), Case(GO), Case(PYPI)]
-    runs = lab.measure([Case(C), *peers], lambda case: run(case.client, 2_500, 1_000), warm)
+    runs = lab.measure([Case(C), *peers], lambda case: run(case.client, 5_000, 1_000), warm)
     results = Results(runs, [MEDIAN, TAIL])
     for figure in MEDIAN, TAIL:
         results.compare(figure, Case(C), peers, "at most", 1)

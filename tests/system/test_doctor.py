@@ -7,10 +7,11 @@ from functools import partial
 import pytest
 
 from harness.backlog import fill
+from harness.cache import free_port
 from harness.command_line import CommandLine
-from harness.detour import Detour
 from harness.groups import PATIENT, Group
 from harness.member import start_member
+from harness.relay import Relay, detour
 from harness.sender import start_sender
 
 # On a busy machine they can be slow without being planted.
@@ -105,8 +106,11 @@ def test_an_idle_member(cluster, member, diagnosis, topic):
 def test_slow_pulls(cluster, member, diagnosis, topic):
     (queue,) = cluster.admin.create_topic(topic, 1, brokers=["broker-a"])
     fill(cluster.admin, topic, queue, b"x", [{}] * 100)
-    with Detour(cluster, "broker-a", delay_s=0.4) as detour:
-        member(name_servers=detour.name_servers)
+    with (
+        Relay(cluster.node("broker-a").port, round_trip=0.4) as link,
+        detour(cluster, "broker-a", link.address) as name_server,
+    ):
+        member(name_servers=name_server.address)
         assert f"ms for {topic}" in diagnosis("slow_pulls")["slow_pulls"]
 
 
@@ -135,9 +139,10 @@ def test_an_unreachable_broker_address(ullage, cluster, member, diagnosis, topic
     cluster.admin.create_topic(topic, 1)
     reader = member()
     reader.wait_until(lambda: len(reader.owned()) == 2, "both queues")
-    with Detour(cluster, "broker-b", delay_s=None) as detour:
-        options = ("-n", detour.name_servers, "-X", "request_timeout_ms=5s")
+    nowhere = f"127.0.0.1:{free_port()}"
+    with detour(cluster, "broker-b", nowhere) as name_server:
+        options = ("-n", name_server.address, "-X", "request_timeout_ms=5s")
         found = diagnosis("unreachable_broker", options=options)["unreachable_broker"]
         assert "broker-b" in found
-        assert detour.address in found
+        assert nowhere in found
         assert not ullage.json("lag", "-g", group, *options, status=1)["complete"]

@@ -8,7 +8,8 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Self
 
-from harness.cache import free_port
+from .cache import free_port
+from .cluster import Cluster
 
 
 class Relay:
@@ -58,6 +59,11 @@ class Relay:
                 under_way.put((time.monotonic() + self._delay, data))
         under_way.put(None)
         delivery.join()
+
+
+def detour(cluster: Cluster, broker: str, address: str) -> Relay:
+    """A name server whose routes give `address` for the broker."""
+    return Relay(cluster.node("name-server-1").port, swap=(cluster.node(broker).address, address))
 
 
 def _start(work: Callable[..., None], *arguments: object) -> Thread:
