@@ -29,7 +29,8 @@ impl Add<Duration> for Time {
     type Output = Time;
 
     fn add(self, span: Duration) -> Time {
-        Time(self.0.saturating_add(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)))
+        let whole = span.as_secs().saturating_mul(1_000_000_000);
+        Time(self.0.saturating_add(whole).saturating_add(span.subsec_nanos().into()))
     }
 }
 

@@ -65,10 +65,11 @@ impl Producer {
     pub fn send_batch(&self, messages: &[OutgoingMessage<'_>]) -> Result<Vec<SendReceipt>> {
         let (topic, contents) = self.packer.pack(messages, |topic| self.shared_queues(topic))?;
         let host = self.driver.lock()?;
-        let deadline = self.driver.now() + host.config.options.send_timeout_ms;
-        let mut host = self.await_room(host, contents.cost(), deadline)?;
+        let timeout = host.config.options.send_timeout_ms;
+        let deadline = self.driver.now() + timeout;
+        let (mut host, now) = self.await_room(host, contents.cost(), timeout)?;
         let (call, signal) = host.begin_call();
-        host.sender.accept(topic, contents, Recipient::Caller(call), deadline, self.driver.now());
+        host.sender.accept(topic, contents, Recipient::Caller(call), deadline, now);
         self.await_call(host, call, &signal, |call| !call.receipts.is_empty())?.receipts.into_iter().collect()
     }
 
@@ -204,8 +205,7 @@ impl Producer {
 
     fn enqueue(&self, messages: &[OutgoingMessage<'_>], recipient: Recipient, wait: Duration) -> Result<()> {
         let (topic, contents) = self.packer.pack(messages, |topic| self.shared_queues(topic))?;
-        let mut host = self.await_room(self.driver.lock()?, contents.cost(), self.driver.now() + wait)?;
-        let now = self.driver.now();
+        let (mut host, now) = self.await_room(self.driver.lock()?, contents.cost(), wait)?;
         let deadline = now + host.config.options.send_async_timeout_ms;
         if host.sender.accept(topic, contents, recipient, deadline, now) {
             drop(host);
@@ -214,22 +214,24 @@ impl Producer {
         Ok(())
     }
 
+    /// Also returns the time, which saves a reading of the clock.
     fn await_room<'a>(
         &self,
         mut host: MutexGuard<'a, Host>,
         cost: usize,
-        deadline: Time,
-    ) -> Result<MutexGuard<'a, Host>> {
+        wait: Duration,
+    ) -> Result<(MutexGuard<'a, Host>, Time)> {
+        let mut now = self.driver.now();
+        let deadline = now + wait;
         loop {
             host.check_open()?;
             let limit = host.config.options.send_buffer_bytes;
             if host.buffered_bytes() + cost <= limit {
-                return Ok(host);
+                return Ok((host, now));
             } else if cost > limit {
                 let why = format!("the send takes {cost} bytes of the buffer; send_buffer_bytes is {limit}");
                 return Err(Error::new(ErrorCode::InvalidMessage, why));
             }
-            let now = self.driver.now();
             if now >= deadline {
                 let (unfinished, uncollected) = (host.sender.unfinished(), host.uncollected());
                 let why = format!(
@@ -241,6 +243,7 @@ impl Producer {
             host.awaiting_room += 1;
             host = self.driver.wait(&self.signals.room, host, deadline.min(now + ROOM_RECHECK))?;
             host.awaiting_room -= 1;
+            now = self.driver.now();
         }
     }
 

@@ -112,6 +112,10 @@ unsafe fn with_messages<T>(
     if next.is_null() {
         return Err(null("the message"));
     }
+    if count == 1 {
+        let message = sized(next, "a message")?;
+        return send(&[message.parse(message.chooser().as_ref())?]);
+    }
     let mut given = Vec::new();
     for _ in array(next, count, "messages")? {
         let message = sized(next, "a message")?;

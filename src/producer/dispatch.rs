@@ -108,7 +108,7 @@ impl Sender {
             let error = not_ready(now - parcel.accepted);
             return self.fail_in_order(id, parcel, error);
         }
-        let Some(mut parcel) = lane.pop_batch(batch_bytes, &self.meter) else { return };
+        let Some(mut parcel) = lane.pop_batch(batch_bytes) else { return };
         if parcel.timed && lacks_timers(broker) {
             let why = format!("timed delivery needs RocketMQ 5, and {address} is older; use a delay level");
             return self.fail_in_order(id, parcel, Error::new(ErrorCode::Unsupported, why));

@@ -56,7 +56,13 @@ impl MessageIds {
         self.counter = self.counter.wrapping_add(1);
         let id =
             self.prefix | u128::from((now_ms - self.month_ms.start) as u32) << 16 | u128::from(self.counter);
-        MessageId(std::array::from_fn(|at| b"0123456789ABCDEF"[(id >> (124 - 4 * at)) as usize & 15]))
+        let mut text = MessageId::BLANK;
+        for (digits, byte) in text.0.chunks_exact_mut(2).zip(id.to_be_bytes()) {
+            digits.copy_from_slice(
+                &[byte >> 4, byte & 15].map(|digit| b"0123456789ABCDEF"[usize::from(digit)]),
+            );
+        }
+        text
     }
 }
 

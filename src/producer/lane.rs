@@ -6,12 +6,10 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::parcel::{Meter, Parcel};
+use super::parcel::Parcel;
 use crate::queue::Queue;
 use crate::time::{Time, ms};
 
-/// Keeps the reply, which lists an id for each message, small.
-const BATCH_MAX_MESSAGES: usize = 1024;
 /// A batch expires with its first message, so those that are joined while they wait have like deadlines.
 const DEADLINES_APART_MAX: Duration = ms(10);
 
@@ -26,8 +24,6 @@ pub(super) struct LaneId {
 pub(super) struct Lane {
     parcels: VecDeque<Parcel>,
     bytes: usize,
-    /// What has come since the last attempt to make a batch at the back.
-    loose_bytes: usize,
     /// A broker runs requests on a pool of threads, so a key has only one in flight.
     keys_in_flight: FxHashSet<u64>,
     pub paused_until: Time,
@@ -69,48 +65,30 @@ impl Lane {
     }
 
     /// Takes the first parcel, joined by as many of the next as make a batch of `max_bytes`.
-    pub fn pop_batch(&mut self, max_bytes: usize, meter: &Meter) -> Option<Parcel> {
+    pub fn pop_batch(&mut self, max_bytes: usize) -> Option<Parcel> {
         let mut first = self.pop_front()?;
-        let (mut count, mut bytes) = (0, 0);
-        for next in self.parcels.iter().take(if first.mergeable { BATCH_MAX_MESSAGES - 1 } else { 0 }) {
-            if !next.mergeable
-                || self.must_wait(next)
-                || first.encoded.len() + bytes + next.encoded.len() > max_bytes
-            {
-                break;
-            }
-            (count, bytes) = (count + 1, bytes + next.encoded.len());
-        }
-        if count > 0 {
-            first.absorb(std::iter::from_fn(|| self.pop_front()).take(count), bytes, meter);
+        while self.front().is_some_and(|next| first.can_absorb(next, max_bytes) && !self.must_wait(next)) {
+            first.absorb(self.pop_front()?);
         }
         first.mergeable = false;
         Some(first)
     }
 
-    /// Joins the last parcels if `next` would not fit their batch. Doing so now, while they are in the cache of the
-    /// thread that packed them, costs less than when they leave. It is not for a lane that keeps an order.
-    pub fn seal_before(&mut self, next: &Parcel, max_bytes: usize, meter: &Meter) {
-        self.loose_bytes += next.encoded.len();
-        if self.loose_bytes <= max_bytes {
-            return;
+    /// Adds the parcel to the last batch, if it fits. Doing so now, while it is in the cache of the thread that
+    /// packed it, costs less than when it leaves. It is not for a lane that keeps an order.
+    pub fn join_back(&mut self, mut parcel: Parcel, max_bytes: usize) {
+        let Some(last) = self.parcels.back_mut() else { return self.push_back(parcel) };
+        let apart = last.deadline.max(parcel.deadline) - last.deadline.min(parcel.deadline);
+        if apart <= DEADLINES_APART_MAX && last.can_absorb(&parcel, max_bytes) {
+            self.bytes += parcel.encoded.len();
+            return last.absorb(parcel);
         }
-        self.loose_bytes = next.encoded.len();
-        let (mut count, mut bytes) = (0, 0);
-        for parcel in self.parcels.iter().rev().take(BATCH_MAX_MESSAGES) {
-            let apart = parcel.deadline.max(next.deadline) - parcel.deadline.min(next.deadline);
-            if !parcel.mergeable || apart > DEADLINES_APART_MAX || bytes + parcel.encoded.len() > max_bytes {
-                break;
-            }
-            (count, bytes) = (count + 1, bytes + parcel.encoded.len());
+        last.encoded.set_capacity(0);
+        if parcel.mergeable && last.encoded.len() > max_bytes / 2 {
+            parcel.encoded.set_capacity(max_bytes);
+            parcel.entries.reserve(last.entries.len());
         }
-        if count > 1 && (count == BATCH_MAX_MESSAGES || bytes + next.encoded.len() > max_bytes) {
-            let mut joined = self.parcels.drain(self.parcels.len() - count..);
-            let Some(mut batch) = joined.next() else { return };
-            batch.absorb(joined, bytes - batch.encoded.len(), meter);
-            batch.mergeable = false;
-            self.parcels.push_back(batch);
-        }
+        self.push_back(parcel);
     }
 
     pub fn remove(&mut self, mut unwanted: impl FnMut(&Parcel) -> bool) -> Vec<Parcel> {
@@ -130,7 +108,8 @@ impl Lane {
     }
 
     pub fn must_wait(&self, parcel: &Parcel) -> bool {
-        parcel.entries.iter().any(|entry| self.keys_in_flight.contains(&entry.order_key))
+        !self.keys_in_flight.is_empty()
+            && parcel.entries.iter().any(|entry| self.keys_in_flight.contains(&entry.order_key))
     }
 
     pub fn hold_keys(&mut self, parcel: &Parcel) {

@@ -6,6 +6,7 @@
 
 mod broker;
 mod dispatch;
+mod encoded;
 mod ids;
 mod lane;
 mod message;
@@ -26,12 +27,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use broker::Broker;
+use encoded::Meter;
 pub(crate) use ids::MessageIds;
 use lane::{Lane, LaneId};
 pub use message::OutgoingMessage;
 pub(crate) use message::Packer;
+use parcel::Parcel;
 pub(crate) use parcel::{Contents, Recipient};
-use parcel::{Meter, Parcel};
 pub use receipt::{SendReceipt, SendResult, SendStatus};
 use rustc_hash::FxHashMap;
 use slab::Slab;

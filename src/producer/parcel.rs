@@ -1,13 +1,12 @@
 //! The messages of one request, from their acceptance to their results.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, BufMut};
 use rustc_hash::FxBuildHasher;
 
+use super::encoded::{Encoded, Meter};
 use super::ids::{MessageId, MessageIds};
 use super::receipt::SendReceipt;
 use crate::error::Error;
@@ -18,6 +17,8 @@ use crate::wire::codes::request;
 
 /// A batch entry's size, two unused numbers, flag and body length.
 const ENTRY_HEAD_BYTES: usize = 20;
+/// Keeps the reply, which lists an id for each message, small.
+const BATCH_MAX_MESSAGES: usize = 1024;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Target {
@@ -99,43 +100,8 @@ impl Contents {
     }
 }
 
-/// Counts encoded bytes until their last view is freed, which may be one that a stalled socket holds.
-#[derive(Clone, Default)]
-pub(super) struct Meter(Arc<AtomicUsize>);
-
-impl Meter {
-    pub fn bytes(&self) -> usize {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    fn count(&self, mut encoded: Vec<u8>, extra: usize) -> Bytes {
-        encoded.shrink_to_fit();
-        let charge = encoded.len() + extra;
-        self.0.fetch_add(charge, Ordering::Relaxed);
-        Bytes::from_owner(Counted { encoded, charge, meter: self.clone() })
-    }
-}
-
-struct Counted {
-    encoded: Vec<u8>,
-    charge: usize,
-    meter: Meter,
-}
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.encoded
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.meter.0.fetch_sub(self.charge, Ordering::Relaxed);
-    }
-}
-
 pub(super) struct Parcel {
-    pub encoded: Bytes,
+    pub encoded: Encoded,
     pub entries: Vec<Entry>,
     pub target: Target,
     sys_flag: i32,
@@ -177,8 +143,9 @@ impl Parcel {
             // The id is the last property, and only its separator follows.
             encoded[entry.end - 1 - MessageId::LEN..entry.end - 1].copy_from_slice(entry.id.as_bytes());
         }
+        encoded.shrink_to_fit();
         Parcel {
-            encoded: meter.count(encoded, header_bytes),
+            encoded: Encoded::new(encoded, header_bytes, meter),
             entries,
             target,
             sys_flag,
@@ -206,22 +173,23 @@ impl Parcel {
             && self.deadline - now < slow_send.min((now - self.accepted) / 4)
     }
 
-    /// Makes one batch of this and `others`, which hold `bytes` together.
-    pub fn absorb(&mut self, others: impl Iterator<Item = Parcel>, bytes: usize, meter: &Meter) {
-        let mut encoded = Vec::with_capacity(self.encoded.len() + bytes);
-        encoded.extend_from_slice(&std::mem::take(&mut self.encoded));
-        self.entries.reserve(others.size_hint().0);
-        for other in others {
-            encoded.extend_from_slice(&other.encoded);
-            self.entries.extend(other.entries);
-            self.deadline = self.deadline.min(other.deadline);
-        }
-        self.encoded = meter.count(encoded, 0);
+    /// Whether a batch of `max_bytes` has room for both.
+    pub fn can_absorb(&self, other: &Parcel, max_bytes: usize) -> bool {
+        self.mergeable
+            && other.mergeable
+            && self.encoded.len() + other.encoded.len() <= max_bytes
+            && self.entries.len() + other.entries.len() <= BATCH_MAX_MESSAGES
+    }
+
+    pub fn absorb(&mut self, mut other: Parcel) {
+        self.encoded.extend(&other.encoded);
+        self.entries.append(&mut other.entries);
+        self.deadline = self.deadline.min(other.deadline);
     }
 
     /// The broker creates a missing topic from `template`, if that exists.
-    pub fn request(&self, group: &str, topic: &str, template: &str, queue_id: i32) -> Frame {
-        let batch = self.entries.len() > 1;
+    pub fn request(&mut self, group: &str, topic: &str, template: &str, queue_id: i32) -> Frame {
+        let (batch, encoded) = (self.entries.len() > 1, self.encoded.share());
         let mut frame =
             Frame::request(if batch { request::SEND_BATCH_MESSAGE } else { request::SEND_MESSAGE_V2 })
                 .text("a", group)
@@ -236,11 +204,11 @@ impl Parcel {
             frame.header.set_one_way();
         }
         if batch {
-            return frame.text("h", "0").text("m", "true").body(self.encoded.clone());
+            return frame.text("h", "0").text("m", "true").body(encoded);
         }
-        let mut head = &self.encoded[ENTRY_HEAD_BYTES - 8..];
+        let mut head = &encoded[ENTRY_HEAD_BYTES - 8..];
         let (flag, body_end) = (head.get_i32(), ENTRY_HEAD_BYTES + head.get_u32() as usize);
-        let properties = str::from_utf8(&self.encoded[body_end + 2..]).expect("properties were text");
-        frame.number("h", flag).text("i", properties).body(self.encoded.slice(ENTRY_HEAD_BYTES..body_end))
+        let properties = str::from_utf8(&encoded[body_end + 2..]).expect("properties were text");
+        frame.number("h", flag).text("i", properties).body(encoded.slice(ENTRY_HEAD_BYTES..body_end))
     }
 }

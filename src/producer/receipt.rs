@@ -1,5 +1,7 @@
 //! What a sender gets back.
 
+use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::ids::MessageId;
@@ -28,7 +30,7 @@ pub enum SendStatus {
 pub struct SendReceipt {
     pub(super) status: SendStatus,
     pub(super) id: MessageId,
-    pub(super) offset_id: Box<str>,
+    pub(super) offset_id: OffsetId,
     pub(super) queue: Arc<Queue>,
     pub(super) offset: i64,
     pub(super) attempts: u32,
@@ -47,7 +49,7 @@ impl SendReceipt {
 
     /// The broker's id, which says where the record lies.
     pub fn offset_id(&self) -> &str {
-        &self.offset_id
+        self.offset_id.as_str()
     }
 
     /// The queue that took the message.
@@ -66,6 +68,31 @@ impl SendReceipt {
     }
 }
 
+/// One id of a reply's list, which the receipts of a batch share.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct OffsetId(Arc<str>, Range<u32>);
+
+impl OffsetId {
+    /// The ids between commas, and then empty ones.
+    pub fn each_of(list: &str) -> impl Iterator<Item = OffsetId> {
+        let (shared, mut start) = (Arc::<str>::from(list), 0);
+        memchr::memchr_iter(b',', list.as_bytes()).chain(std::iter::repeat(list.len())).map(move |end| {
+            let first = std::mem::replace(&mut start, end + 1).min(end);
+            OffsetId(shared.clone(), first as u32..end as u32)
+        })
+    }
+
+    fn as_str(&self) -> &str {
+        &self.0[self.1.start as usize..self.1.end as usize]
+    }
+}
+
+impl fmt::Debug for OffsetId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(out)
+    }
+}
+
 /// The end of an asynchronous send.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -74,4 +101,11 @@ pub struct SendResult {
     pub tag: u64,
     /// Stored; or else not stored, unless [`Error::possibly_stored`](crate::Error::possibly_stored).
     pub result: Result<SendReceipt>,
+}
+
+#[cfg(test)]
+#[test]
+fn a_list_that_is_too_short_ends_in_empty_ids() {
+    let ids: Vec<_> = OffsetId::each_of("a,,bc").take(5).collect();
+    assert_eq!(ids.iter().map(OffsetId::as_str).collect::<Vec<_>>(), ["a", "", "bc", "", ""]);
 }

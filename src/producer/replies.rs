@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::broker::Health;
 use super::lane::LaneId;
 use super::parcel::Parcel;
+use super::receipt::OffsetId;
 use super::{Flight, SendReceipt, SendStatus, Sender};
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
@@ -176,14 +177,15 @@ fn read_reply(reply: &Frame, parcel: &Parcel, queue: &Arc<Queue>, address: &str)
     let first_offset: i64 = fields
         .parse("queueOffset")
         .map_err(|error| error.during(format_args!("reply from {address}")).with_possibly_stored(true))?;
-    let mut offset_ids = fields.get("msgId").unwrap_or_default().split(',');
-    let receipts = (0..).zip(&parcel.entries).map(|(index, entry)| SendReceipt {
-        status,
-        id: entry.id,
-        offset_id: offset_ids.next().unwrap_or_default().into(),
-        queue: queue.clone(),
-        offset: first_offset.wrapping_add(index),
-        attempts: parcel.tried().len() as u32 + 1,
-    });
+    let offset_ids = OffsetId::each_of(fields.get("msgId").unwrap_or_default());
+    let receipts =
+        (0..).zip(&parcel.entries).zip(offset_ids).map(|((index, entry), offset_id)| SendReceipt {
+            status,
+            id: entry.id,
+            offset_id,
+            queue: queue.clone(),
+            offset: first_offset.wrapping_add(index),
+            attempts: parcel.tried().len() as u32 + 1,
+        });
     Ok(receipts.collect())
 }

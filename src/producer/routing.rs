@@ -36,17 +36,17 @@ impl Sender {
             }
         };
         let batch_bytes = self.batch_max_bytes();
-        let meter = (batch_bytes > 0 && routed && queue.is_none()).then(|| self.meter.clone());
+        let joins = batch_bytes > 0 && routed && queue.is_none();
         let lane = self.lane(LaneId { topic: name, queue });
-        if let Some(meter) = meter {
-            lane.seal_before(&parcel, batch_bytes, &meter);
-        }
         let awaited = matches!(parcel.entries[0].recipient, Recipient::Caller(_));
         if awaited {
             lane.hurry_through = parcel.accepted;
         }
         let before = lane.bytes();
-        lane.push_back(parcel);
+        match joins {
+            true => lane.join_back(parcel, batch_bytes),
+            false => lane.push_back(parcel),
+        }
         // Whatever holds up the parcels ahead has its own wake-up.
         awaited || before == 0 || (before < batch_bytes && lane.bytes() >= batch_bytes)
     }
