@@ -19,6 +19,7 @@ from harness.cluster import Cluster
 from harness.peers import JavaPeers
 
 ROOT = Path(__file__).resolve().parents[2]
+MARKERS = {"rocketmq": "real", "replicated_cluster": "replicated", "secured_cluster": "secured"}
 
 
 def pytest_addoption(parser):
@@ -28,10 +29,11 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    config.addinivalue_line("markers", "real: needs a real cluster (set from a test's fixtures)")
-    for item in items:
-        if "rocketmq" in item.fixturenames:
-            item.add_marker("real")
+    for fixture, marker in MARKERS.items():
+        config.addinivalue_line("markers", f"{marker}: uses the fixture {fixture}")
+        for item in items:
+            if fixture in item.fixturenames:
+                item.add_marker(marker)
 
 
 @pytest.fixture(scope="session")

@@ -202,7 +202,8 @@ def test_a_function_allocates_even_after_it_has_failed(cluster, consume, caplog)
 
     cluster.create_topic(TOPIC, 3)
     asked = []
-    consumer = consume(allocate=allocate, rebalance_interval_ms=100, drain_timeout_ms=500)
+    quick = {"rebalance_interval_ms": 100, "drain_timeout_ms": 500, "request_timeout_ms": 3000}
+    consumer = consume(allocate=allocate, **quick)
     wait_until(lambda: [queue.id for queue in consumer.assignment()] == [1, 2])
     assert asked[0] == consumer.client_id
     assert "a callback failed" in caplog.text
