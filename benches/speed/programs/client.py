@@ -92,6 +92,8 @@ def rocketmq(task: Task) -> None:
         consumer.start()
         return task.iterate(consumer.pull(task.topic))
     consumer = pinned(module.PushConsumer)
+    # A producer in the same instance finds no route if the consumer has read it first.
+    consumer.set_instance_name("reader")
     if "batch_size" in settings:
         consumer.set_message_batch_max_size(int(settings["batch_size"]))
     if "threads" in settings:
