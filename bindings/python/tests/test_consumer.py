@@ -15,7 +15,7 @@ from ullage import ErrorCode, EventKind, Outcome
 
 
 def test_bodies_of_every_size_arrive_whole_in_one_batch(producer, consume):
-    bodies = [os.urandom(size) for size in (1, 2048, 2049, 3 << 20, 7)] + [b"z" * 100_000]
+    bodies = [os.urandom(size) for size in (1, 512, 513, 3 << 20, 7)] + [b"z" * 100_000]
     bodies += [os.urandom(2000) for _ in range(20)]
     for body in bodies:
         producer.send(TOPIC, body)

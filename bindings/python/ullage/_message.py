@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ctypes import c_void_p, sizeof, string_at
+from ctypes import POINTER, c_char, c_void_p, cast, sizeof
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ._abi import BatchRow, Span
 from ._constants import Outcome
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 _ROW_BYTES = sizeof(BatchRow)
 # A larger body is copied once, straight from the batch, and other messages do not keep it alive.
-_PACKED_BODY_MAX_BYTES = 2048
+_PACKED_BODY_MAX_BYTES = 512
+_Memory = POINTER(c_char)
 
 
 class Table:
@@ -44,9 +45,12 @@ class Table:
         addresses = longs[BatchRow.body_address.offset // 8 :: _ROW_BYTES // 8]
         starts = words[BatchRow.body.offset // 4 :: _ROW_BYTES // 4]
         sizes = words[BatchRow.body.offset // 4 + 1 :: _ROW_BYTES // 4]
+        # A pointer's slice costs less than `string_at`.
+        base = addresses[0]
+        memory: Any = cast(base, _Memory)
         bodies = [
-            data[start : start + size] if start else string_at(address, size)
-            for start, size, address in zip(starts, sizes, addresses)
+            data[start : start + size] if start else memory[at - base : at - base + size]
+            for start, size, at in zip(starts, sizes, addresses)
         ]
         return list(map(Message, repeat(self), range(count), bodies))
 
