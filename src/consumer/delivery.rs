@@ -58,7 +58,8 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
-    #[inline]
+    // Most callers want one field, and the rest then costs nothing.
+    #[inline(always)]
     pub fn record(&self) -> Record<'_> {
         Record::parse(&self.chunk.bytes[self.start as usize..]).expect("it was parsed when it arrived")
     }

@@ -361,6 +361,7 @@ impl Core {
         Ok(Delivery { token, stored, retries, room })
     }
 
+    #[inline]
     pub(super) fn topic_of_message(&self, index: usize, number: u64) -> usize {
         let owned = &self.queues[index];
         let first_topic = || {

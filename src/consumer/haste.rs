@@ -7,7 +7,7 @@ use crate::time::{Time, ms};
 
 /// A batch that takes less than this is not worth a second thread, which would only contend for the lock.
 const QUICK_BATCH: Duration = Duration::from_nanos(3000 * SLOWNESS);
-const QUICK_MESSAGE: Duration = Duration::from_nanos(300 * SLOWNESS);
+const QUICK_MESSAGE: Duration = Duration::from_nanos(700 * SLOWNESS);
 /// So that tests, which run unoptimised, meet quick handlers too.
 const SLOWNESS: u64 = if cfg!(debug_assertions) { 20 } else { 1 };
 /// A quick handler that has not come back for this long has stopped being one.
@@ -15,12 +15,17 @@ const STALE_AFTER: Duration = ms(1);
 const SCORE_MAX: u8 = 16;
 /// With this many replies on their way, the I/O thread lets a few gather before it reads.
 const GATHERING_PULLS: u32 = 24;
-const GATHERING: Duration = Duration::from_micros(400);
+const GATHERING_LEAST: Duration = Duration::from_micros(400);
+const GATHERING_MOST: Duration = ms(4);
+/// The part of a round trip that gathering may take. A broker that others share answers less often.
+const GATHERING_SHARE: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Haste {
     score: u8,
     pub last_started: Time,
+    /// Of the last pull that was not held.
+    pub round_trip: Duration,
 }
 
 impl Haste {
@@ -62,6 +67,8 @@ impl Core {
 
     pub fn gathering_time(&self) -> Duration {
         let pulls: u32 = self.membership.sessions.values().map(|session| session.fetches.pulls).sum();
-        if pulls >= GATHERING_PULLS { GATHERING } else { Duration::ZERO }
+        let time =
+            (self.dispatcher.haste.round_trip / GATHERING_SHARE).clamp(GATHERING_LEAST, GATHERING_MOST);
+        if pulls >= GATHERING_PULLS { time } else { Duration::ZERO }
     }
 }

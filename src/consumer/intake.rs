@@ -94,6 +94,7 @@ impl Core {
         if !tag.is_held {
             self.topics[owned.topic].meters.now.pull_latency.observe(now - pull.sent);
             pipeline.patience = (now - pull.sent) * 2;
+            self.dispatcher.haste.round_trip = now - pull.sent;
         }
         pulling.suggested = frame.header.fields.parse("suggestWhichBrokerId").unwrap_or(0);
         pulling.not_before = now + self.config.options.pull_interval_ms;
@@ -257,6 +258,7 @@ impl Core {
     }
 }
 
+#[inline(always)]
 fn checked_record(bytes: &[u8], reply_end: i64) -> Result<Record<'_>> {
     let fails = |why| Err(Error::new(ErrorCode::Protocol, why));
     match Record::parse(bytes) {

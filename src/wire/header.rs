@@ -91,7 +91,9 @@ impl Header {
     pub(super) fn decode(format: HeaderFormat, bytes: &[u8]) -> Result<Header> {
         match format {
             HeaderFormat::Json => {
-                serde_json::from_slice(bytes).map_err(|why| malformed(format!("bad JSON header: {why}")))
+                // Checking all of the text at once costs less than checking each string.
+                let text = str::from_utf8(bytes).map_err(|_| malformed("a JSON header is not UTF-8"))?;
+                serde_json::from_str(text).map_err(|why| malformed(format!("bad JSON header: {why}")))
             }
             HeaderFormat::Binary => {
                 Header::decode_binary(bytes).ok_or_else(|| malformed("bad binary header"))

@@ -29,7 +29,10 @@ impl Message {
     /// The body, inflated if it was compressed.
     #[inline]
     pub fn body(&self) -> &[u8] {
-        self.inflated.as_ref().map_or_else(|| self.stored.record().body, |inflated| inflated.body())
+        match &self.inflated {
+            Some(inflated) => inflated.body(),
+            None => self.stored.record().body,
+        }
     }
 
     /// The topic that it was sent to, also when it comes as a retry.
@@ -49,6 +52,7 @@ impl Message {
     }
 
     /// Its place in [`Message::queue`].
+    #[inline]
     pub fn offset(&self) -> i64 {
         self.stored.record().head.queue_offset
     }
