@@ -8,6 +8,7 @@ use ullage::{Admin, Config, Consumer, ErrorCode, Outcome, Position, Queue};
 const PATIENCE: Duration = Duration::from_secs(45);
 const COMMIT: i32 = 15;
 const RESET: i32 = 222;
+const SYSTEM_ERROR: i32 = 1;
 const NO_PERMISSION: i32 = 16;
 
 /// The group `G` has read the one message of `T`, and left.
@@ -40,6 +41,15 @@ fn a_reset_that_is_refused_moves_no_offset() {
 fn a_topic_whose_offsets_cannot_be_cleared_is_still_deleted_whole() {
     let (cluster, admin, _) = after_reading(Version::V4);
     cluster.fail_next("broker-a", COMMIT, 1, NO_PERMISSION, "").unwrap();
-    assert!(admin.delete_topic("T").unwrap_err().message().contains("keep their offsets"));
+    assert!(admin.delete_topic("T").unwrap_err().message().contains("G keeps its offsets"));
     assert_eq!(admin.route("T").unwrap_err().code(), ErrorCode::TopicNotFound);
+}
+
+#[test]
+fn a_deletion_that_failed_halfway_clears_the_offsets_when_it_is_repeated() {
+    let (cluster, admin, queue) = after_reading(Version::V4);
+    cluster.fail_next("broker-a", COMMIT, 1, SYSTEM_ERROR, "").unwrap();
+    admin.delete_topic("T").unwrap_err();
+    admin.delete_topic("T").unwrap();
+    assert_eq!(cluster.committed_offset("G", &queue).unwrap(), Some(0));
 }

@@ -113,7 +113,7 @@ impl Admin {
             let masters: Vec<_> = self.masters()?.0.into_values().collect();
             let queues = self.queue_data(&name)?.iter().map(|it| it.read_queue_nums).max().unwrap_or(0);
             let frame = Frame::request(request::DELETE_TOPIC_IN_BROKER).text("topic", &name);
-            let mut rewound = Ok(());
+            let mut refusal = None;
             for (master, reply) in masters.iter().zip(self.ask(&masters, &frame)?) {
                 let reply = reply?;
                 let keeps_offsets = reply.header.version < VERSION_5;
@@ -123,12 +123,23 @@ impl Admin {
                 }
                 // A new topic of this name would be read from the old offsets on, and its first messages skipped.
                 if keeps_offsets {
-                    rewound = rewound.and(self.rewind_readers(master, &name, queues));
+                    for group in self.readers(&name, std::slice::from_ref(master))? {
+                        let zeros = (0..queues.min(QUEUES_MAX as i32)).map(|id| (id, 0));
+                        match self.store_offsets(master, &group, &name, zeros) {
+                            // After any other failure the route stays, so that another call finds the queues.
+                            Err(error) if error.code() == ErrorCode::PermissionDenied => {
+                                refusal = Some(error.during(format_args!(
+                                    "it is gone, but {group} keeps its offsets; reset them if the topic is made again"
+                                )));
+                            }
+                            result => result?,
+                        }
+                    }
                 }
             }
             let frame = Frame::request(request::DELETE_TOPIC_IN_NAMESRV).text("topic", &name);
             self.tell(&self.name_servers, &frame).map_err(|error| summarize_look_up(&[error]))?;
-            rewound.map_err(|error| error.during("it is gone, but groups keep their offsets on it"))
+            refusal.map_or(Ok(()), Err)
         };
         self.call(delete).map_err(|error| error.during(format_args!("delete the topic {topic}")))
     }
@@ -175,12 +186,6 @@ impl Admin {
         self.driver.lock()?.calls -= 1;
         self.answered.notify_all();
         result
-    }
-
-    fn rewind_readers(&self, master: &Address, topic: &str, queues: i32) -> Result<()> {
-        let zeros = (0..queues.min(QUEUES_MAX as i32)).map(|id| (id, 0));
-        let groups = self.readers(topic, std::slice::from_ref(master))?;
-        groups.iter().try_for_each(|group| self.store_offsets(master, group, topic, zeros.clone()))
     }
 
     fn wire_name(&self, topic: &str) -> Result<String> {

@@ -221,7 +221,7 @@ impl Core {
         }
         dispatcher.batches[batch].started = Some(now);
         dispatcher.running += 1;
-        dispatcher.haste.last_started = now;
+        dispatcher.haste.start(batch, now);
         dispatcher.adaptive.started(now);
         self.topics[topic].turn.running += 1;
         self.counters.delivered += len as u64;

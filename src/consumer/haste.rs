@@ -23,17 +23,34 @@ const GATHERING_SHARE: u32 = 4;
 #[derive(Default)]
 pub(super) struct Haste {
     score: u8,
-    pub last_started: Time,
+    /// The batch that started last and when, while it runs. An earlier one may be a slow exception.
+    latest: Option<(usize, Time)>,
     /// Of the last pull that was not held.
     pub round_trip: Duration,
 }
 
 impl Haste {
     #[inline]
-    pub fn observe(&mut self, took: Duration, messages: u32) {
+    pub fn start(&mut self, batch: usize, now: Time) {
+        self.latest = Some((batch, now));
+    }
+
+    #[inline]
+    pub fn finish(&mut self, batch: usize, took: Duration, messages: u32) {
+        self.latest.take_if(|latest| latest.0 == batch);
         let is_quick = took < QUICK_BATCH + QUICK_MESSAGE * messages;
         self.score =
             if is_quick { SCORE_MAX.min(self.score + 1) } else { self.score.saturating_sub(SCORE_MAX / 4) };
+    }
+
+    /// Until when a quick callback is expected back.
+    #[inline]
+    fn expected_by(&mut self, now: Time) -> Option<Time> {
+        let stale_at = self.latest.filter(|_| self.is_quick())?.1 + STALE_AFTER;
+        if now >= stale_at {
+            self.score = 0;
+        }
+        (now < stale_at).then_some(stale_at)
     }
 
     fn is_quick(&self) -> bool {
@@ -45,15 +62,7 @@ impl Core {
     /// Whether the callback that is running will be back for the waiting messages sooner than another thread could start.
     #[inline]
     pub fn is_about_to_return(&mut self, now: Time) -> bool {
-        let haste = &mut self.dispatcher.haste;
-        if !haste.is_quick() || self.dispatcher.running == 0 {
-            return false;
-        }
-        let stale_at = haste.last_started + STALE_AFTER;
-        if now >= stale_at {
-            haste.score = 0;
-            return false;
-        }
+        let Some(stale_at) = self.dispatcher.haste.expected_by(now) else { return false };
         self.deliver_again_at(stale_at);
         true
     }
@@ -71,4 +80,19 @@ impl Core {
             (self.dispatcher.haste.round_trip / GATHERING_SHARE).clamp(GATHERING_LEAST, GATHERING_MOST);
         if pulls >= GATHERING_PULLS { time } else { Duration::ZERO }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn quick_batches_do_not_wait_for_a_slow_one_beside_them() {
+    let (mut haste, now) = (Haste::default(), Time::ZERO);
+    haste.start(0, now);
+    for _ in 0..SCORE_MAX {
+        haste.start(1, now);
+        haste.finish(1, Duration::ZERO, 1);
+        assert_eq!(haste.expected_by(now), None);
+    }
+    haste.start(1, now);
+    assert_eq!(haste.expected_by(now), Some(now + STALE_AFTER));
+    assert_eq!(haste.expected_by(now + STALE_AFTER), None);
 }

@@ -127,7 +127,7 @@ impl Core {
             }
             dispatcher.running -= 1;
             if self.has_callback {
-                dispatcher.haste.observe(now - started, batch.judged);
+                dispatcher.haste.finish(flight.batch, now - started, batch.judged);
             }
             let topic = &mut self.topics[batch.topic];
             topic.turn.running -= 1;

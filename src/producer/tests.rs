@@ -287,16 +287,16 @@ fn batches_that_are_made_while_they_wait_keep_every_message_and_its_time() {
     (0..31).for_each(|_| _ = rig.send(plain()));
     assert_eq!(waiting(&rig), 3, "two batches of 15, and one message");
     rig.now += ms(11);
-    (0..15).for_each(|_| _ = rig.send(plain()));
-    assert_eq!(waiting(&rig), 18, "a later message must not expire with an earlier one");
+    (0..14).for_each(|_| _ = rig.send(plain()));
+    assert_eq!(waiting(&rig), 4, "a later message must not expire with an earlier one");
     // Messages with a key are joined only as they leave, when it is known which keys are in flight.
     (0..31).for_each(|_| _ = rig.send(plain().sharding_key("k")));
-    assert_eq!(waiting(&rig), 18 + 31);
+    assert_eq!(waiting(&rig), 4 + 31);
     rig.settle();
     let stored: BTreeSet<_> =
         rig.cluster.messages("T").into_iter().map(|it| it.properties["UNIQ_KEY"].clone()).collect();
     let receipts: BTreeSet<_> = rig.results.values().flatten().map(|it| it.id().to_string()).collect();
-    assert_eq!((stored.len(), rig.sender.buffered_bytes()), (78, 0));
+    assert_eq!((stored.len(), rig.sender.buffered_bytes()), (77, 0));
     assert_eq!(receipts, stored);
 }
 

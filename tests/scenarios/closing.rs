@@ -161,10 +161,13 @@ fn a_consumer_that_its_own_callback_drops_commits_that_callbacks_result() {
         consumer.start(drop_and_acknowledge).unwrap();
         *owner.lock().unwrap() = Some(consumer);
         drop(owner);
+        let began = Instant::now();
         site.send(&queue, 0..1);
         wait_until("the callback to be freed", || watched.strong_count() == 0);
         site.wait_for_listed(&[]);
-        site.committed(&queue) == Some(1)
+        let has_committed = site.committed(&queue) == Some(1);
+        assert!(has_committed || began.elapsed() > ms(700), "the drop had time, and did not commit");
+        has_committed
     };
     // A drop has only a second, which a busy machine can miss.
     everywhere(|site| wait_until("a drop that commits", || commits(site)));

@@ -85,11 +85,16 @@ impl Admin {
         }
         // The ACL of 5.x may refuse the order and yet allow commits, so there the order goes first.
         let reply = self.ask_one(master, order)?;
+        let mut untold = offsets.clone();
         if reply.header.code != response::CONSUMER_NOT_ONLINE {
-            let told = offset_table(&reply.success(master).map_err(needing("Update"))?.body)?;
-            offsets.extend(told.into_iter().map(|(queue, offset)| (queue.id, offset)));
-        } else if version >= VERSION_5 {
-            self.store_offsets(master, group, topic, offsets.clone().into_iter())?;
+            for (queue, offset) in offset_table(&reply.success(master).map_err(needing("Update"))?.body)? {
+                untold.remove(&queue.id);
+                offsets.insert(queue.id, offset);
+            }
+        }
+        // With `useServerSideResetOffset` off, it does as 4.9 does.
+        if version >= VERSION_5 {
+            self.store_offsets(master, group, topic, untold.into_iter())?;
         }
         Ok(offsets)
     }

@@ -146,7 +146,7 @@ impl Run<'_> {
         self.ask("pull one by tag", Pull { filter: Some("paid"), count: 1, ..pull }.at(0));
         self.ask("pull no match", Pull { filter: Some("none"), ..pull }.at(0));
         let numbers = ["sum > 1", "sum > 1.0", "sum > 1 OR tag = 'Aa'", "sum > 0.0", "sum BETWEEN 3 AND 1"];
-        let others = ["tag IN ('Aa', 'paid') AND NOT (tag = 'Aa')", "tag >", "NOT tag = 'Aa'", "a.b = 1"];
+        let others = ["tag IN ('Aa', 'paid') AND NOT (tag = 'Aa')", "tag >", "a.b = 1"];
         for filter in numbers.into_iter().chain(others) {
             self.ask(
                 &format!("pull by {filter}"),

@@ -147,7 +147,7 @@ impl<'a> Parser<'a> {
             return Err(format!("the filter is nested deeper than {NESTING_MAX}"));
         }
         let condition = if self.eat("NOT") {
-            // It binds tighter than a comparison.
+            // A broker binds it tighter than a comparison, which then matches nothing.
             if !["", "NOT", "TRUE", "FALSE"].iter().any(|word| word.eq_ignore_ascii_case(self.word())) {
                 return self.expected("a parenthesis");
             }

@@ -9,6 +9,7 @@ const PULL: i32 = 11;
 const READ_OFFSET: i32 = 14;
 const COMMIT: i32 = 15;
 const HEARTBEAT: i32 = 34;
+const UNREGISTER: i32 = 35;
 const SEND_BACK: i32 = 36;
 const MEMBERS: i32 = 38;
 const LOCK: i32 = 41;

@@ -56,3 +56,13 @@ fn machine_room_reads_the_brokers_of_its_rooms_alone() {
         assert_eq!((member.one().attempt(), member.assignment().unwrap()), (2, vec![queue]));
     });
 }
+
+#[test]
+fn a_close_unregisters_before_it_disconnects() {
+    on_mocks(|site| {
+        let member = site.reader(&site.topic(1), "");
+        member.wait_for_queues(2);
+        member.finish();
+        assert!(site.mock().request_count("broker-a", UNREGISTER).unwrap() > 0);
+    });
+}
