@@ -7,10 +7,18 @@ from pathlib import Path
 import pytest
 
 from harness.native import VALGRIND, WARNINGS, compile_program, output_of, symbols
+from harness.processes import HarnessError
+from harness.sanitizer import compile_sanitized
 
 SUITES = sorted(path.name for path in (Path(__file__).parents[1] / "c").glob("test_*"))
 # Without glibc's caches, what is freed is counted as free.
 EXACT_HEAP = "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1:glibc.pthread.stack_cache_size=0"
+# It refuses new threads in a forked child, and sets signal handlers of its own.
+NOT_FOR_THE_SANITIZER = re.compile("fork|exit_without_close|signals_and_descriptors")
+
+
+def cases_of(suite):
+    return re.findall(r"RUN\((\w+)\);", suite.read_text())
 
 
 def test_the_library_exports_what_the_headers_declare_and_nothing_else(built):
@@ -35,7 +43,7 @@ def test_the_cpp_headers_reach_every_export_that_is_not_another_form_of_the_same
 @pytest.mark.parametrize("suite", SUITES)
 def test_a_suite_passes_under_valgrind(built, tmp_path, suite):
     source = f"tests/c/{suite}"
-    cases = re.findall(r"RUN\((\w+)\);", (built.root / source).read_text())
+    cases = cases_of(built.root / source)
     assert output_of(*VALGRIND, compile_program(source, tmp_path)).split() == cases
 
 
@@ -49,6 +57,22 @@ def test_the_races_hold_on_threads_that_really_run_at_once(tmp_path):
     program = compile_program("tests/c/test_races.c", tmp_path)
     for _ in range(5):
         assert "every_export" in output_of(program)
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("suite", [suite for suite in SUITES if suite.endswith(".c")])
+def test_a_suite_passes_under_the_thread_sanitizer(built, tmp_path, suite):
+    source = f"tests/c/{suite}"
+    program = compile_sanitized(source, tmp_path)
+    for case in cases_of(built.root / source):
+        if not NOT_FOR_THE_SANITIZER.search(case):
+            assert case in output_of(program, case)
+
+
+@pytest.mark.release
+def test_the_thread_sanitizer_sees_a_race_inside_the_library(tmp_path):
+    with pytest.raises(HarnessError, match=r"(?s)data race.*ullage_config_set"):
+        output_of(compile_sanitized("tests/c/planted_race.c", tmp_path))
 
 
 @pytest.mark.parametrize("cycles", [200, pytest.param(10_000, marks=pytest.mark.release)])

@@ -111,7 +111,6 @@ def test_the_library_needs_no_newer_glibc_than_the_readme_states(prefix):
 
 @pytest.mark.release
 def test_the_library_builds_for_aarch64_and_runs_under_emulation(built, cluster, tmp_path):
-    """It needs `rustup target add aarch64-unknown-linux-gnu`."""
     compiler, system = "aarch64-linux-gnu-gcc", Path("/usr/aarch64-linux-gnu")
     cross = [f"CARGO_BUILD_TARGET={ARM}", "CROSS_COMPILE=aarch64-linux-gnu-"]
     prefix = install(built, tmp_path, "dev", *cross)
