@@ -62,8 +62,8 @@ impl World {
             closed_ids,
             is_woken,
             _wake: wake,
+            last_used: budget.used(),
             budget,
-            last_used: 0,
         });
     }
 

@@ -59,6 +59,11 @@ fn random_limits_are_kept_and_never_deadlock() {
 }
 
 #[test]
+fn a_member_may_join_a_shared_budget_that_stands_above_its_lowered_limit() {
+    World::new(Plan::of_flow(1080), Plant::None, false).run().unwrap();
+}
+
+#[test]
 fn damaged_replies_cause_no_panic_or_spin() {
     explore(|seed| Plan { weather: Weather::Garbled, ..Plan::of_flow(seed) });
 }
