@@ -158,11 +158,13 @@ impl Core {
         result: Result<Frame>,
         now: Time,
     ) {
-        let Some(&index) = self.topic_indexes.get(&name).filter(|_| self.presence.is_member()) else {
-            return;
-        };
+        let Some(&index) = self.topic_indexes.get(&name) else { return };
         let traffic = &mut self.topics[index].traffic;
         let Some(mut job) = traffic.job.take_if(|job| job.number == number) else { return };
+        if !self.presence.is_member() {
+            // The job ends here, and the weights are read on the member's return.
+            return traffic.read_due = now;
+        }
         let value = result.and_then(|reply| match job.step {
             Step::ReadSeal | Step::ReadWords(_) => {
                 stored_offset(reply, address).map(Option::unwrap_or_default)
