@@ -22,8 +22,6 @@ use crate::wire::properties;
 /// A token is a serial number above an index into the flights.
 const INDEX_BITS: u32 = 24;
 pub(super) const FLIGHTS_MAX: u32 = 1 << INDEX_BITS;
-/// How many messages may wait behind one key before any handler has been timed.
-const FIRST_RUN_AHEAD: usize = 4;
 const PAUSED_RETRY_AGAIN: Duration = ms(500);
 
 /// A message that has been delivered and is not settled.
@@ -281,9 +279,8 @@ impl Core {
     pub(super) fn bounds(&self, index: usize, batch: u64) -> Bounds {
         let (owned, options) = (&self.queues[index], &self.config.options);
         // Half of the drain is left for handlers that turn out slower.
-        let run_ahead = owned.handler_time.map_or(FIRST_RUN_AHEAD, |time| {
-            (options.drain_timeout_ms.as_micros() as u64 / 2 / (time.as_micros() as u64).max(1)) as usize
-        });
+        let half_drain = options.drain_timeout_ms.as_micros() as u64 / 2;
+        let run_ahead = (half_drain / (owned.handler_time.as_micros() as u64).max(1)) as usize;
         Bounds { span: options.queue_max_span, run_ahead, draining: owned.leave_by.is_some(), batch }
     }
 

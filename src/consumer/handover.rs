@@ -55,7 +55,8 @@ impl Core {
             accounted: Default::default(),
             is_active: false,
             deliver_until: Time::ZERO,
-            handler_time: None,
+            // Lets four messages wait behind a key at first: the handlers that return first are the quickest.
+            handler_time: self.config.options.drain_timeout_ms / 8,
             delivered_at: now,
             first_since: now,
             end: (None, now),

@@ -77,7 +77,7 @@ pub(super) struct Owned {
     /// Nothing is delivered from this time on.
     pub deliver_until: Time,
     /// How long a handler takes; it rises at once and falls slowly.
-    pub handler_time: Option<Duration>,
+    pub handler_time: Duration,
     pub delivered_at: Time,
     /// Since when the first unfinished message has been the first.
     pub first_since: Time,

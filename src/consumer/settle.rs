@@ -110,9 +110,7 @@ impl Core {
         let Some(started) = batch.started else { return flight };
         if options.ordering == Ordering::Key && succeeded.is_some() {
             let (took, mean) = (now - started, &mut self.queues[flight.queue].handler_time);
-            *mean = Some(mean.map_or(took, |mean| {
-                if took > mean { (mean + took) / 2 } else { mean - (mean - took) / 16 }
-            }));
+            *mean = if took > *mean { (*mean + took) / 2 } else { *mean - (*mean - took) / 16 };
         }
         if batch.unsettled == 0 {
             let batch = dispatcher.batches.remove(flight.batch);
