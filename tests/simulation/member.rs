@@ -268,7 +268,10 @@ impl World {
     /// Use may stand above the limit after that was lowered, but only one large message may raise it there.
     fn check_budget(&mut self) {
         let largest = self.plan.largest_body;
-        let allowance = if largest <= SMALLEST_BUDGET / 10 { 0 } else { largest * 9 / 8 + 1024 };
+        // What waits behind a key cannot be dropped, and may leave even a small body no room to inflate.
+        let always_fits =
+            largest <= SMALLEST_BUDGET / 10 && !(self.plan.compresses && self.plan.ordering == "key");
+        let allowance = if always_fits { 0 } else { largest * 9 / 8 + 1024 };
         for member in &mut self.members {
             let (used, limit) = (member.budget.used(), member.budget.limit());
             let before = std::mem::replace(&mut member.last_used, used);
