@@ -19,6 +19,8 @@ pub struct Sent {
     deliveries: Vec<(Time, usize)>,
     /// Handlers that have it, by member.
     running: Vec<usize>,
+    /// Members that moved the queue's committed offset back over it.
+    uncommitted_by: Vec<usize>,
     /// A handler has acknowledged it or given it up for dead.
     pub is_ended: bool,
     pub is_acknowledged: bool,
@@ -39,6 +41,7 @@ pub struct Excuse {
 pub struct Ledger {
     pub sent: Vec<Sent>,
     last_of_lane: BTreeMap<(Queue, u8), usize>,
+    last_commits: BTreeMap<Queue, i64>,
     pub excuses: Vec<Excuse>,
     pub timed_out: Vec<Queue>,
     pub fault: Option<String>,
@@ -52,7 +55,7 @@ impl Ledger {
     /// Messages of one queue and `lane` must keep their order.
     pub fn send(&mut self, queue: Queue, offset: i64, body_len: usize, lane: Option<u8>) {
         let follows = lane.and_then(|lane| self.last_of_lane.insert((queue.clone(), lane), self.sent.len()));
-        let (deliveries, running) = Default::default();
+        let (deliveries, running, uncommitted_by) = Default::default();
         self.sent.push(Sent {
             queue,
             offset,
@@ -60,6 +63,7 @@ impl Ledger {
             follows,
             deliveries,
             running,
+            uncommitted_by,
             is_ended: false,
             is_acknowledged: false,
         });
@@ -99,7 +103,12 @@ impl Ledger {
         running.flat_map(|sent| sent.running.iter().copied())
     }
 
-    pub fn check_commit(&mut self, queue: &Queue, offset: i64) {
+    pub fn commit(&mut self, member: usize, queue: &Queue, offset: i64) {
+        let undone = offset..self.last_commits.insert(queue.clone(), offset).unwrap_or(offset);
+        for sent in self.sent.iter_mut().filter(|sent| undone.contains(&sent.offset) && sent.queue == *queue)
+        {
+            sent.uncommitted_by.push(member);
+        }
         let is_skipped =
             |sent: &&Sent| sent.offset < offset && sent.deliveries.is_empty() && sent.queue == *queue;
         if let Some(skipped) = self.sent.iter().find(is_skipped) {
@@ -109,12 +118,14 @@ impl Ledger {
 
     fn is_excused(&self, id: usize) -> bool {
         let sent = &self.sent[id];
+        let had_a_part = |member| {
+            sent.deliveries.iter().any(|delivery| delivery.1 == member)
+                || sent.uncommitted_by.contains(&member)
+        };
         self.excuses.iter().any(|excuse| {
             let is_its_queue = |queue: &Queue| *queue == sent.queue || queue.topic.starts_with('%');
             (excuse.lasts || excuse.at + UNNOTICED >= sent.deliveries[0].0)
-                && excuse
-                    .member
-                    .is_none_or(|member| sent.deliveries.iter().any(|delivery| delivery.1 == member))
+                && excuse.member.is_none_or(had_a_part)
                 && excuse.broker.as_ref().is_none_or(|broker| *broker == sent.queue.broker)
                 && excuse.queue.as_ref().is_none_or(is_its_queue)
         })

@@ -74,6 +74,11 @@ fn one_quick_first_handler_does_not_let_a_hot_key_outgrow_the_drain() {
 }
 
 #[test]
+fn a_repeat_is_traced_to_a_cut_member_that_committed_behind_its_peer() {
+    World::new(Plan::of_group(44235, Weather::Stormy), Plant::None, false).run().unwrap();
+}
+
+#[test]
 fn damaged_replies_cause_no_panic_or_spin() {
     explore(|seed| Plan { weather: Weather::Garbled, ..Plan::of_flow(seed) });
 }

@@ -115,6 +115,7 @@ impl World {
     fn send_up(&mut self, link: Link, mut frame: Frame) {
         let mut delay = self.latency();
         let (wire, opaque) = (&self.wires[&link], frame.header.opaque);
+        let member = wire.member;
         if wire.is_dead {
             return;
         }
@@ -136,7 +137,7 @@ impl World {
                         .number("commitOffset", offset);
                     frame.header.opaque = opaque;
                 }
-                self.ledger.check_commit(&queue, offset);
+                self.ledger.commit(member, &queue, offset);
             }
             (request::LOCK_BATCH_MQ, Plant::IgnoreLocks) => {
                 let granted = serde_json::from_slice::<LockRequest>(&frame.body).unwrap().mq_set;
