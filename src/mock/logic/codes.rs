@@ -6,7 +6,6 @@ pub mod request {
     pub const SEND_MESSAGE: i32 = 10;
     pub const CHECK_CLIENT_CONFIG: i32 = 46;
     pub const DELETE_KV_CONFIG: i32 = 102;
-    pub const UPDATE_AND_CREATE_SUBSCRIPTIONGROUP: i32 = 200;
     pub const UPDATE_AND_GET_GROUP_FORBIDDEN: i32 = 353;
 
     pub fn is_send(code: i32) -> bool {
