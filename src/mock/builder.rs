@@ -87,6 +87,34 @@ impl MockBuilder {
         self
     }
 
+    /// A broker's `autoCreateSubscriptionGroup`, on by default.
+    #[doc(hidden)]
+    pub fn auto_create_groups(mut self, enabled: bool) -> Self {
+        self.settings.auto_create_groups = enabled;
+        self
+    }
+
+    /// A broker's `timerWheelEnable`, on by default.
+    #[doc(hidden)]
+    pub fn timer_wheel(mut self, enabled: bool) -> Self {
+        self.settings.timer_wheel = enabled;
+        self
+    }
+
+    /// A broker's `popConsumerKVServiceEnable`, off by default.
+    #[doc(hidden)]
+    pub fn pop_kv_service(mut self, enabled: bool) -> Self {
+        self.settings.pop_kv_service = enabled;
+        self
+    }
+
+    /// A broker's `enableRetryTopicV2`, off by default.
+    #[doc(hidden)]
+    pub fn retry_topic_v2(mut self, enabled: bool) -> Self {
+        self.settings.retry_topic_v2 = enabled;
+        self
+    }
+
     /// Starts the cluster. It accepts connections once this returns.
     pub fn start(self) -> Result<MockCluster> {
         let Layout { name_servers, brokers, slaves } = self.layout;

@@ -194,6 +194,10 @@ impl MockCluster {
         self.control(|cluster, _| Ok(cluster.messages(topic)))
     }
 
+    pub fn hidden_count(&self, group: &str) -> Result<usize> {
+        self.control(|cluster, _| Ok(cluster.hidden_count(group)))
+    }
+
     pub fn members(&self, node: &str, group: &str) -> Result<Vec<String>> {
         self.control(|cluster, _| cluster.members(node, group))
     }

@@ -3,8 +3,11 @@
 import os
 import subprocess
 
+import pytest
+from harness.site import SETTINGS
 
-def test_the_mock_answers_as_a_real_broker_does(cluster, built):
+
+def compare(cluster, built):
     run = subprocess.run(
         ["cargo", "test", "--lib", "mock::logic::fidelity", "--", "--ignored"],
         cwd=built.root,
@@ -15,3 +18,15 @@ def test_the_mock_answers_as_a_real_broker_does(cluster, built):
         check=False,
     )
     assert "ok. 1 passed" in run.stdout, run.stdout + run.stderr
+
+
+def test_the_mock_answers_as_a_real_broker_does(cluster, built):
+    compare(cluster, built)
+
+
+@pytest.mark.release
+@pytest.mark.needs_5
+@pytest.mark.parametrize("second_engine", ["false", "true"])
+def test_the_mock_pops_as_a_real_broker_does(start_cluster, built, second_engine):
+    settings = {"timerWheelEnable": "true", "popConsumerKVServiceEnable": second_engine}
+    compare(start_cluster("one", settings=SETTINGS | settings), built)

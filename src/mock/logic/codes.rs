@@ -6,6 +6,8 @@ pub mod request {
     pub const SEND_MESSAGE: i32 = 10;
     pub const CHECK_CLIENT_CONFIG: i32 = 46;
     pub const DELETE_KV_CONFIG: i32 = 102;
+    pub const QUERY_TOPICS_BY_CONSUMER: i32 = 343;
+    pub const GET_SUBSCRIPTIONGROUP_CONFIG: i32 = 352;
     pub const UPDATE_AND_GET_GROUP_FORBIDDEN: i32 = 353;
 
     pub fn is_send(code: i32) -> bool {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::codes::permission;
 use super::faults::{Fault, Script};
+use super::group_settings::built_in_groups;
 use super::state::{
     Broker, CLUSTER_NAME, Health, Node, QUEUES_MAX, Replica, Role, TEMPLATE_TOPIC, TopicConfig,
 };
@@ -99,6 +100,7 @@ impl Cluster {
             locks: BTreeMap::new(),
             offsets: Default::default(),
             resets: Default::default(),
+            pull_offsets: Default::default(),
             values: BTreeMap::new(),
             routes_carry_order: false,
         });
@@ -116,12 +118,12 @@ impl Cluster {
             topics: BTreeMap::new(),
             topic_flags: BTreeMap::new(),
             routed: BTreeMap::new(),
-            known_groups: Default::default(),
-            no_broadcast: Default::default(),
+            known_groups: built_in_groups(self.settings.version),
             bans: Default::default(),
             store: Store::new(address, self.settings.retention_bytes),
             open_halves: Default::default(),
             held: BTreeMap::new(),
+            pop: Default::default(),
             from_disk: false,
             slave_ends: BTreeMap::new(),
         };
@@ -131,6 +133,8 @@ impl Cluster {
             broker.set_topic(TEMPLATE_TOPIC, template);
         }
         broker.ensure_topic(&reply_topic(CLUSTER_NAME));
+        broker.ensure_topic(CLUSTER_NAME);
+        broker.ensure_topic(name);
         broker.ensure_topic(trace::DEFAULT_TOPIC);
         self.brokers.push(broker);
         self.add_node(name.into(), address, Role::Broker(at));
@@ -235,7 +239,9 @@ impl Cluster {
         node.groups.clear();
         node.locks.clear();
         node.resets = Default::default();
+        node.pull_offsets = Default::default();
         self.wake_proxied_pulls(id);
+        self.drop_pulls_held_by(id);
         self.cut_connections(name)
     }
 

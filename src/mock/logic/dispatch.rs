@@ -4,6 +4,7 @@ use super::codes::request::*;
 use super::codes::response;
 use super::faults::{Fault, next_fault};
 use super::handling::{Outcome, Request, refuse, success};
+use super::pop::Polled;
 use super::proxy::Proxied;
 use super::pull::{Pulled, is_about_delayed};
 use super::state::{Replica, Role};
@@ -42,12 +43,14 @@ impl Cluster {
                 GET_ROUTEINFO_BY_TOPIC => self.route(node, None, &request, now),
                 PUT_KV_CONFIG | GET_KV_CONFIG | DELETE_KV_CONFIG => self.key_value(node, &request),
                 GET_BROKER_CLUSTER_INFO => Ok(self.cluster_info(now)),
+                GET_ALL_TOPIC_LIST_FROM_NAMESERVER => Ok(self.all_routed_topics()),
                 DELETE_TOPIC_IN_NAMESRV => self.delete_route(&request),
                 _ if self.settings.version == Version::V4 => return,
                 _ => unsupported(code),
             },
             (_, Role::Proxy) => match self.run_on_proxy(node, &request, now) {
                 Ok(Proxied::Reply(reply)) => Ok(reply),
+                Ok(Proxied::Ignored) => return,
                 Ok(Proxied::Forward(master)) => return self.run(master, request, now),
                 Ok(Proxied::Unanswered { refusal, after }) => {
                     request.fault = Some(Fault::Delay(after));
@@ -64,6 +67,18 @@ impl Cluster {
                 Ok(Pulled::Hold(hold)) => return self.hold(at, request, hold),
                 Err(refusal) => Err(refusal),
             },
+            (_, Role::Broker(at))
+                if matches!(code, POP_MESSAGE | NOTIFICATION) && self.settings.version == Version::V5 =>
+            {
+                let poll = if code == POP_MESSAGE { Cluster::pop } else { Cluster::notification };
+                match poll(self, at, &request, now) {
+                    Ok(Polled::Reply(reply)) => Ok(reply),
+                    Ok(Polled::Hold { selector, end_ms }) => {
+                        return self.hold_poll(at, request, selector, end_ms, now);
+                    }
+                    Err(refusal) => Err(refusal),
+                }
+            }
             (_, Role::Broker(at)) if code == GET_CONSUMER_RUNNING_INFO => {
                 match self.find_member(at, &request) {
                     Ok(member) => return self.relay(member, request.frame.clone(), request),
@@ -82,12 +97,18 @@ impl Cluster {
     }
 
     fn run_on_broker(&mut self, at: Replica, request: &Request, now: Time) -> Outcome {
+        let is_5 = self.settings.version == Version::V5;
         match request.frame.header.code {
             code if is_send(code) => self.send(at, request, now),
             CONSUMER_SEND_MSG_BACK => self.send_back(at, request, now),
             END_TRANSACTION => self.end_transaction(at, request, now),
             RESUME_CHECK_HALF_MESSAGE => self.resume_checks(at, request, now),
-            RECALL_MESSAGE if self.settings.version == Version::V5 => self.recall(at, request, now),
+            RECALL_MESSAGE if is_5 => self.recall(at, request, now),
+            ACK_MESSAGE if is_5 => self.acknowledge_one(at, request, now),
+            BATCH_ACK_MESSAGE if is_5 => self.acknowledge_batch(at, request, now),
+            CHANGE_MESSAGE_INVISIBLETIME if is_5 => self.change_invisible_time(at, request, now),
+            QUERY_MESSAGE => self.query_by_key(at, request),
+            VIEW_MESSAGE_BY_ID => self.view_by_position(at, request),
             QUERY_CONSUMER_OFFSET => self.query_offset(at, request),
             UPDATE_CONSUMER_OFFSET => self.update_offset(at, request),
             SEARCH_OFFSET_BY_TIMESTAMP | GET_MAX_OFFSET | GET_MIN_OFFSET => self.queue_offset(at, request),
@@ -96,20 +117,24 @@ impl Cluster {
             QUERY_CONSUME_TIME_SPAN => self.time_spans(at, request, now),
             QUERY_TOPIC_CONSUME_BY_WHO => self.readers(at, request),
             GET_BROKER_RUNTIME_INFO => Ok(self.counters(at)),
+            GET_BROKER_CONFIG => Ok(self.broker_config(at)),
             HEART_BEAT => self.heartbeat(at, request, now),
             UNREGISTER_CLIENT => Ok(self.unregister(at.node, request)),
             GET_CONSUMER_LIST_BY_GROUP => self.member_list(at.node, request),
             GET_CONSUMER_CONNECTION_LIST => self.group_connections(at.node, request),
             UPDATE_AND_CREATE_SUBSCRIPTIONGROUP => self.update_group(at, request),
-            UPDATE_AND_GET_GROUP_FORBIDDEN if self.settings.version == Version::V5 => {
-                self.update_ban(at, request)
-            }
+            GET_ALL_SUBSCRIPTIONGROUP_CONFIG => Ok(self.all_groups(at)),
+            GET_SUBSCRIPTIONGROUP_CONFIG if is_5 => self.one_group(at, request),
+            DELETE_SUBSCRIPTIONGROUP => self.delete_group(at, request),
+            QUERY_TOPICS_BY_CONSUMER if is_5 => self.topics_of_group(at, request),
+            UPDATE_AND_GET_GROUP_FORBIDDEN if is_5 => self.update_ban(at, request),
             LOCK_BATCH_MQ => self.lock(at, request, now),
             UNLOCK_BATCH_MQ => self.unlock(at, request),
             CHECK_CLIENT_CONFIG => self.check_filter(request),
             UPDATE_AND_CREATE_TOPIC => self.update_topic(at, request),
+            GET_SYSTEM_TOPIC_LIST_FROM_BROKER => Ok(self.system_topics(at)),
             GET_ALL_TOPIC_CONFIG => Ok(self.all_topic_settings(at)),
-            GET_TOPIC_CONFIG if self.settings.version == Version::V5 => self.one_topic_settings(at, request),
+            GET_TOPIC_CONFIG if is_5 => self.one_topic_settings(at, request),
             DELETE_TOPIC_IN_BROKER => {
                 self.remove_topic(at.broker, request.text("topic")?);
                 Ok(success())

@@ -13,7 +13,11 @@ use crate::wire::bodies::{AllTopicSettings, RouteData, TopicSettings};
 use crate::wire::order_config::{self, OrderConfig};
 use crate::wire::{Frame, fastjson, properties};
 
-const FIELDS: [&str; 9] = [
+const FIELDS: [&str; 13] = [
+    "startOffsetInfo",
+    "msgOffsetInfo",
+    "orderCountInfo",
+    "hasMsg",
     "value",
     "offset",
     "queueId",
@@ -36,9 +40,19 @@ struct Run<'a> {
 }
 
 fn describe(frame: &Frame) -> String {
-    let fields = FIELDS.iter().filter_map(|name| Some(format!("{name}={}", frame.header.fields.get(name)?)));
+    let value = |name| frame.header.fields.get(name).filter(|value| !value.is_empty());
+    let fields = FIELDS.iter().filter_map(|name| Some(format!("{name}={}", value(name)?)));
     let records = records(frame).into_iter().map(|record| {
-        let named = ["TAGS", "RETRY_TOPIC", "ORIGIN_MESSAGE_ID", "UNIQ_KEY", "CLUSTER", "REAL_TOPIC"];
+        let named = [
+            "TAGS",
+            "RETRY_TOPIC",
+            "ORIGIN_MESSAGE_ID",
+            "UNIQ_KEY",
+            "CLUSTER",
+            "REAL_TOPIC",
+            "POP_CK",
+            "ORIGIN_GROUP",
+        ];
         let named: Vec<_> =
             named.iter().filter(|name| properties::get(record.properties, name).is_some()).collect();
         let head = record.head;
@@ -297,6 +311,110 @@ impl Run<'_> {
         }
     }
 
+    fn look_ups(&mut self) {
+        let topic = &format!("{}-keyed", self.topic);
+        self.ask("create for keys", create_topic(topic, 1, 1, 6));
+        for keys in ["Aa other", "BB"].into_iter().chain(["many"; 70]).chain(["last"]) {
+            self.broker.call(send(topic, 0, &format!("KEYS={keys};"), b"x"));
+        }
+        until("the index", || self.broker.call(query(topic, "last", 0, i64::MAX)).header.code == 0);
+        for key in ["Aa", "other", "many", "none"] {
+            self.ask(&format!("find {key}"), query(topic, key, 0, i64::MAX));
+        }
+        self.ask("find in another topic", query(self.topic, "last", 0, i64::MAX));
+        self.ask("find too early", query(topic, "last", 0, 1000));
+        let position =
+            records(&self.broker.call(query(topic, "last", 0, i64::MAX)))[0].head.commit_log_offset;
+        for (label, position) in [("view", position), ("view nothing", 1 << 50)] {
+            self.ask(
+                label,
+                Frame::request(VIEW_MESSAGE_BY_ID).text("topic", "other").number("offset", position),
+            );
+        }
+    }
+
+    fn note_group(&mut self, label: &str, group: &str) {
+        let all = self.broker.call(Frame::request(GET_ALL_SUBSCRIPTIONGROUP_CONFIG)).body;
+        let settings = &fastjson::from_slice::<Value>(&all).unwrap()["subscriptionGroupTable"][group];
+        let names = ["consumeEnable", "consumeBroadcastEnable", "retryMaxTimes", "consumeMessageOrderly"];
+        self.note(label, json!(names.map(|name| &settings[name])));
+    }
+
+    fn groups_and_lists(&mut self) {
+        let (group, topic) = (&format!("{}-managed", self.group), self.topic);
+        self.note_group("built-in group", "TOOLS_CONSUMER");
+        self.note_group("no group", group);
+        for settings in [
+            json!({"groupName": group, "retryMaxTimes": 3}),
+            json!({"groupName": group, "consumeEnable": false}),
+        ] {
+            self.ask("update a group", Frame::request(UPDATE_AND_CREATE_SUBSCRIPTIONGROUP).json(&settings));
+            self.note_group("updated group", group);
+        }
+        self.ask("pull as a disabled group", Pull::new(group, topic).at(0));
+        self.broker.call(commit(group, topic, 0, 2));
+        for cleans in ["false", "true"] {
+            let delete = Frame::request(DELETE_SUBSCRIPTIONGROUP).text("groupName", group);
+            self.ask("delete a group", delete.text("cleanOffset", cleans).text("removeOffset", cleans));
+            self.note_group("deleted group", group);
+            self.ask("offset of a deleted group", about_queue(QUERY_CONSUMER_OFFSET, group, topic, 0));
+        }
+        let all = self.name_server.call(Frame::request(GET_ALL_TOPIC_LIST_FROM_NAMESERVER));
+        for list in [all, self.broker.call(Frame::request(GET_SYSTEM_TOPIC_LIST_FROM_BROKER))] {
+            let list = fastjson::from_slice::<Value>(&list.body).unwrap()["topicList"].take();
+            let names = [topic, "TBW102", "DefaultCluster", "broker-a", "DefaultCluster_REPLY_TOPIC"];
+            self.note("listed", json!(names.map(|name| list.as_array().unwrap().contains(&json!(name)))));
+        }
+    }
+
+    /// Returns whether the broker serves POP.
+    fn unordered_pops(&mut self, topic: &str) -> bool {
+        let group = self.group;
+        self.ask("create for POP", create_topic(topic, 1, 1, 6));
+        for tag in ["a", "b", "a", "a", "a"] {
+            self.broker.call(send(topic, 0, &format!("TAGS={tag};"), b"x"));
+        }
+        self.await_max(topic, 0, 5);
+        self.ask("pop too many", pop(group, topic, &[("maxMsgNums", "33")]));
+        self.ask("pop too late", pop(group, topic, &[("bornTime", "1")]));
+        let first = self.ask(
+            "pop by tag",
+            pop(group, topic, &[("exp", "a"), ("maxMsgNums", "3"), ("invisibleTime", "3000")]),
+        );
+        if first.header.code != 0 {
+            return false;
+        }
+        self.ask("batch ack", batch_ack(group, topic, 0, 0b001, &first));
+        self.ask("ack", with_receipt(ACK_MESSAGE, group, topic, 2, &first));
+        let change = with_receipt(CHANGE_MESSAGE_INVISIBLETIME, group, topic, 3, &first);
+        self.ask("give back", change.number("invisibleTime", 3500).text("suspend", "true"));
+        self.ask("ack past the end", with_receipt(ACK_MESSAGE, group, topic, 9, &first));
+        self.ask("pop no topic", pop(group, "no-such-topic", &[]));
+        self.ask("pop no queue", pop(group, topic, &[("queueId", "1")]));
+        self.ask("pop by bad SQL", pop(group, topic, &[("exp", "a >"), ("expType", "SQL92")]));
+        self.ask("one waits", notification(group, topic, 0));
+        self.ask("pop the rest", pop(group, topic, &[]));
+        self.ask("none waits", notification(group, topic, 0));
+        self.ask("a retry wakes", notification(group, topic, 25_000));
+        self.ask("pop the retry", pop(group, topic, &[]));
+        self.ask("pop nothing", pop(group, topic, &[]));
+        true
+    }
+
+    fn ordered_pops(&mut self, topic: &str) {
+        let group = &format!("{}-ordered", self.group);
+        let attempt = |id| pop(group, topic, &[("order", "true"), ("attemptId", id), ("maxMsgNums", "2")]);
+        self.ask("ordered pop", attempt("a"));
+        self.ask("blocked", attempt("b"));
+        let again = self.ask("the same attempt", attempt("a"));
+        self.ask("ordered ack of another", with_receipt(ACK_MESSAGE, group, topic, 3, &again));
+        self.ask("ordered ack", with_receipt(ACK_MESSAGE, group, topic, 0, &again));
+        self.ask("ordered offset", about_queue(QUERY_CONSUMER_OFFSET, group, topic, 0));
+        let change = with_receipt(CHANGE_MESSAGE_INVISIBLETIME, group, topic, 1, &again);
+        self.ask("ordered change", change.number("invisibleTime", 0));
+        self.ask("ordered redelivery", attempt("c"));
+    }
+
     fn deletion(&mut self) {
         let (group, topic) = (self.group, self.topic);
         self.ask("commit before deleting", commit(group, topic, 0, 3));
@@ -324,6 +442,12 @@ fn transcript(name_server: &str, broker_address: &str, name: &str) -> Vec<String
     run.locks();
     run.retries();
     run.ordered_topic();
+    run.look_ups();
+    run.groups_and_lists();
+    let popped = &format!("{name}-popped");
+    if run.unordered_pops(popped) {
+        run.ordered_pops(popped);
+    }
     run.deletion();
     run.seen
 }
@@ -340,7 +464,10 @@ fn the_mock_answers_as_a_real_broker_does() {
         node.unwrap()["address"].as_str().unwrap()
     };
     let version = if real["version"].as_str().unwrap().starts_with('4') { Version::V4 } else { Version::V5 };
-    let mock = MockCluster::builder().version(version).start().unwrap();
+    let config = Wire::connect(address("broker-a")).call(Frame::request(GET_BROKER_CONFIG)).body;
+    let is_on = |name| String::from_utf8_lossy(&config).lines().any(|line| line == format!("{name}=true"));
+    let builder = MockCluster::builder().version(version).timer_wheel(is_on("timerWheelEnable"));
+    let mock = builder.pop_kv_service(is_on("popConsumerKVServiceEnable")).start().unwrap();
     let name = format!("fidelity-{:x}", fastrand::u64(..));
 
     let expected = transcript(address("name-server-1"), address("broker-a"), &name);

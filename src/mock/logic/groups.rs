@@ -1,6 +1,6 @@
 //! Members of groups, and locks on queues.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::codes::request::NOTIFY_CONSUMER_IDS_CHANGED;
 use super::codes::response;
@@ -8,24 +8,12 @@ use super::handling::{Outcome, Request, refuse, success};
 use super::membership::{Lease, Member};
 use super::state::{Replica, Role};
 use super::{Cluster, Link, NodeId, SILENCE_MAX, Version};
-use crate::names::{check_group, retry_topic};
+use crate::names::retry_topic;
 use crate::time::Time;
 use crate::wire::Frame;
 use crate::wire::bodies::{ConsumerData, Heartbeat, LockReply, LockRequest, MemberList};
 
 impl Cluster {
-    /// Creates a group on first use, as `autoCreateSubscriptionGroup` does.
-    pub(super) fn ensure_group(&mut self, at: Replica, group: &str) -> Outcome<()> {
-        let known = &mut self.brokers[at.broker].known_groups;
-        if !known.contains(group) {
-            if let (Version::V5, Err(why)) = (self.settings.version, check_group(group)) {
-                return refuse(response::SUBSCRIPTION_GROUP_NOT_EXIST, why.message());
-            }
-            known.insert(group.into());
-        }
-        Ok(())
-    }
-
     pub(super) fn heartbeat(&mut self, at: Replica, request: &Request, now: Time) -> Outcome {
         let Heartbeat { client_id, consumer_data_set, producer_data_set } = request.json()?;
         self.nodes[at.node].producers.register(request.link, &client_id, producer_data_set);
@@ -58,30 +46,6 @@ impl Cluster {
         if joined || topics_changed {
             self.announce_change(node, &name);
         }
-    }
-
-    /// Of a group's settings, the mock heeds one.
-    pub(super) fn update_group(&mut self, at: Replica, request: &Request) -> Outcome {
-        let settings: Value = request.json()?;
-        let (name, broker) =
-            (settings["groupName"].as_str().unwrap_or_default(), &mut self.brokers[at.broker]);
-        broker.known_groups.insert(name.into());
-        if settings["consumeBroadcastEnable"] == false {
-            broker.no_broadcast.insert(name.into());
-        } else {
-            broker.no_broadcast.remove(name);
-        }
-        Ok(success())
-    }
-
-    pub(super) fn update_ban(&mut self, at: Replica, request: &Request) -> Outcome {
-        let ban = (request.text("group")?.into(), request.text("topic")?.into());
-        match request.optional("readable") {
-            Some(true) => drop(self.brokers[at.broker].bans.remove(&ban)),
-            Some(false) => drop(self.brokers[at.broker].bans.insert(ban)),
-            None => {}
-        }
-        Ok(success())
     }
 
     /// Tells the members of a change, or drops the group if there are none. A proxy tells nobody.

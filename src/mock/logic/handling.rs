@@ -14,8 +14,10 @@ pub(super) struct Request {
     pub link: Link,
     pub frame: Frame,
     pub format: HeaderFormat,
-    /// A held pull on its second run.
+    /// It was held, and runs again.
     pub woken: bool,
+    /// When a POP or a notification that was held ends.
+    pub poll_end_ms: Option<i64>,
     pub fault: Option<Fault>,
 }
 

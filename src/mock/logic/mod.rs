@@ -7,10 +7,13 @@ mod codes;
 mod control;
 mod dispatch;
 mod faults;
+mod group_settings;
 mod groups;
 mod handling;
+mod look_ups;
 mod membership;
 mod offsets;
+mod pop;
 mod proxy;
 mod pull;
 mod recall;
@@ -169,7 +172,8 @@ impl Cluster {
         let Some(connection) = self.connections.get_mut(&link) else { return };
         connection.last_traffic = now;
         if !frame.header.is_response() {
-            self.perform(Event::Request(Request { link, frame, format, woken: false, fault: None }), now);
+            let request = Request { link, frame, format, woken: false, poll_end_ms: None, fault: None };
+            self.perform(Event::Request(request), now);
         } else if let Some(request) = self.relayed.remove(&(link, frame.header.opaque)) {
             self.answer(request, Ok(frame), now);
         }
@@ -202,6 +206,8 @@ impl Cluster {
         timer.wake_at(self.next_transaction_check);
         for broker in 0..self.brokers.len() {
             timer.wake_at(self.deliver_delayed(broker, now));
+            self.revive(broker, now);
+            self.expire_held_polls(broker, now);
         }
         if self.next_hold_check <= now {
             self.expire_held_pulls(now);
@@ -209,6 +215,10 @@ impl Cluster {
         while let Some(entry) = self.agenda.first_entry().filter(|entry| timer.due(entry.key().0)) {
             let event = entry.remove();
             self.perform(event, now);
+        }
+        // What ran just now may have been held again, or have hidden a message.
+        for broker in 0..self.brokers.len() {
+            timer.wake_at(self.next_pop_deadline(broker));
         }
         timer.next.min(self.next_scan).min(self.next_hold_check)
     }
@@ -268,6 +278,9 @@ impl Cluster {
         if let Some(connection) = self.connections.remove(&link) {
             self.relayed.retain(|(member, _), request| *member != link && request.link != link);
             self.drop_held_pulls(connection.node, link);
+            for broker in &mut self.brokers {
+                broker.pop.polls.retain(|poll| poll.request.link != link);
+            }
             self.leave_all_groups(connection.node, link);
             self.nodes[connection.node.0].producers.forget(link);
         }

@@ -46,7 +46,7 @@ impl Cluster {
 
     fn check_group_and_topic(&self, at: Replica, group: &str, topic: &str) -> Outcome<()> {
         let broker = &self.brokers[at.broker];
-        if !broker.known_groups.contains(group) {
+        if !broker.known_groups.contains_key(group) {
             return refuse(
                 response::SUBSCRIPTION_GROUP_NOT_EXIST,
                 format!("the group {group} does not exist"),
@@ -106,6 +106,9 @@ impl Cluster {
             if on_server {
                 node.resets.set(topic, group, queue, target);
                 node.offsets.set(topic, group, queue, target);
+                if self.settings.pop_kv_service {
+                    node.pull_offsets.remove_reader(topic, group);
+                }
             } else {
                 let Some(stored) = node.offsets.get(topic, group, queue) else {
                     return refuse(

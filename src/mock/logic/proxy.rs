@@ -16,6 +16,8 @@ const BROKER_PATIENCE: Duration = ms(3000);
 pub(super) enum Proxied {
     Reply(Frame),
     Forward(NodeId),
+    /// It is neither passed on nor answered.
+    Ignored,
     /// The broker is frozen.
     Unanswered {
         refusal: Refusal,
@@ -38,6 +40,13 @@ impl Cluster {
             UNREGISTER_CLIENT => self.unregister(proxy.0, request),
             GET_CONSUMER_LIST_BY_GROUP => self.member_list(proxy.0, request)?,
             GET_CONSUMER_CONNECTION_LIST => self.group_connections(proxy.0, request)?,
+            POP_MESSAGE => {
+                return refuse(
+                    response::SYSTEM_ERROR,
+                    "the proxy takes a POP for a pull, which lacks sysFlag",
+                );
+            }
+            ACK_MESSAGE | CHANGE_MESSAGE_INVISIBLETIME => return Ok(Proxied::Ignored),
             CHECK_CLIENT_CONFIG => success(),
             END_TRANSACTION => self.end_through_proxy(proxy, request, now)?,
             LOCK_BATCH_MQ | UNLOCK_BATCH_MQ => match request.json::<LockRequest>()?.mq_set.first() {

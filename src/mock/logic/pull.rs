@@ -24,10 +24,10 @@ const HELD_PER_QUEUE_MAX: usize = 4096;
 /// How many entries one pull looks at.
 const SCAN_MAX: usize = 800;
 /// The most messages and bytes in a reply.
-const FROM_MEMORY: (usize, usize) = (32, 256 << 10);
-const FROM_DISK: (usize, usize) = (8, 64 << 10);
+pub(super) const FROM_MEMORY: (usize, usize) = (32, 256 << 10);
+pub(super) const FROM_DISK: (usize, usize) = (8, 64 << 10);
 const SUGGESTED_SLAVE: i64 = 1;
-const SQL92: &str = "SQL92";
+pub(super) const SQL92: &str = "SQL92";
 
 pub(super) enum Pulled {
     Reply(Frame),
@@ -42,11 +42,11 @@ pub(super) struct Hold {
 }
 
 /// What the store says to a pull.
-struct Found {
+pub(super) struct Found {
     code: i32,
     status: &'static str,
-    next: i64,
-    body: Vec<u8>,
+    pub next: i64,
+    pub body: Vec<u8>,
 }
 
 impl Found {
@@ -55,7 +55,7 @@ impl Found {
     }
 }
 
-fn read(
+pub(super) fn read(
     log: &QueueLog,
     end: i64,
     offset: i64,
@@ -98,6 +98,17 @@ fn read(
     Found { code: SUCCESS, status: "FOUND", next, body: records.concat() }
 }
 
+pub(super) fn tag_selector(expression: &str) -> Outcome<Selector> {
+    if expression == "*" {
+        return Ok(Selector::All);
+    }
+    if expression.split("||").all(str::is_empty) {
+        return refuse(response::SUBSCRIPTION_PARSE_FAILED, "the filter names no tag");
+    }
+    let tags = expression.split("||").map(str::trim).filter(|tag| !tag.is_empty());
+    Ok(Selector::TagHashes(tags.map(java_hash).collect()))
+}
+
 pub(super) fn is_about_delayed(request: &Request) -> bool {
     let header = &request.frame.header;
     [PULL_MESSAGE, GET_MIN_OFFSET, GET_MAX_OFFSET].contains(&header.code)
@@ -129,7 +140,7 @@ impl Cluster {
         let (group, topic) = (request.text("consumerGroup")?, request.text("topic")?);
         let (queue, offset): (i32, i64) = (request.value("queueId")?, request.value("queueOffset")?);
         let (flags, wanted): (i32, i32) = (request.value("sysFlag")?, request.value("maxMsgNums")?);
-        self.ensure_group(at, group)?;
+        self.ensure_consuming_group(at, group)?;
         self.check_readable(at, topic, queue)?;
         let selector = if flags & pull_flag::OWN_SUBSCRIPTION == 0 {
             self.registered_selector(at, group, topic, request)?
@@ -168,6 +179,9 @@ impl Cluster {
                 found.code = response::PULL_RETRY_IMMEDIATELY;
             }
         }
+        if version == Version::V5 {
+            self.nodes[at.node].pull_offsets.set(topic, group, queue, found.next);
+        }
         if flags & pull_flag::COMMIT != 0 && !request.woken && (version == Version::V5 || !at.is_slave()) {
             self.nodes[at.node].offsets.set(topic, group, queue, request.value("commitOffset")?);
         }
@@ -192,7 +206,7 @@ impl Cluster {
         Ok(Pulled::Reply(reply.body(found.body)))
     }
 
-    fn check_readable(&self, at: Replica, topic: &str, queue: i32) -> Outcome<()> {
+    pub(super) fn check_readable(&self, at: Replica, topic: &str, queue: i32) -> Outcome<()> {
         match self.brokers[at.broker].topics.get(topic) {
             None => refuse(response::TOPIC_NOT_EXIST, format!("the topic {topic} does not exist")),
             Some(config) if config.perm & permission::READ == 0 => {
@@ -213,14 +227,7 @@ impl Cluster {
             // A broker that cannot compile a pull's own expression filters nothing.
             return Ok(Condition::parse(expression).map_or(Selector::All, Selector::Sql));
         }
-        if expression == "*" {
-            return Ok(Selector::All);
-        }
-        if expression.split("||").all(str::is_empty) {
-            return refuse(response::SUBSCRIPTION_PARSE_FAILED, "the filter names no tag");
-        }
-        let tags = expression.split("||").map(str::trim).filter(|tag| !tag.is_empty());
-        Ok(Selector::TagHashes(tags.map(java_hash).collect()))
+        tag_selector(expression)
     }
 
     fn registered_selector(
@@ -233,7 +240,7 @@ impl Cluster {
         let (name, broker) = (group, &self.brokers[at.broker]);
         let group = self.nodes[at.node].groups.get(name);
         let is_broadcast = group.is_some_and(|group| group.described.message_model == "BROADCASTING");
-        if is_broadcast && broker.no_broadcast.contains(name) {
+        if is_broadcast && broker.forbids(name, "consumeBroadcastEnable") {
             return refuse(response::NO_PERMISSION, format!("the group {name} may not consume by broadcast"));
         } else if group.is_some() && broker.bans.contains(&(name.into(), topic.into())) {
             return refuse(
@@ -292,7 +299,7 @@ impl Cluster {
         if held.len() == HELD_PER_QUEUE_MAX {
             return self.schedule(Time::ZERO, Event::Request(request));
         }
-        held.push(HeldPull { request, selector, until });
+        held.push(HeldPull { at, request, selector, until });
         self.next_hold_check = self.next_hold_check.min(until);
     }
 
@@ -302,7 +309,7 @@ impl Cluster {
         let Some(held) = broker.held.get_mut(topic).and_then(|queues| queues.get_mut(&queue)) else { return };
         let Some(newest) = broker.store.queue(topic, queue).records.back() else { return };
         let woken: Vec<_> = held.extract_if(.., |pull| pull.selector.accepts(newest)).collect();
-        woken.into_iter().for_each(|pull| self.schedule(now, Event::Request(pull.request)));
+        woken.into_iter().for_each(|pull| self.resume(pull, now));
     }
 
     pub(super) fn expire_held_pulls(&mut self, now: Time) {
@@ -318,11 +325,28 @@ impl Cluster {
             });
         }
         self.next_hold_check = next;
-        woken.into_iter().for_each(|pull| self.schedule(now, Event::Request(pull.request)));
+        woken.into_iter().for_each(|pull| self.resume(pull, now));
+    }
+
+    /// A pull whose connection has closed still runs, and moves the group's pull offset.
+    fn resume(&mut self, pull: HeldPull, now: Time) {
+        if self.connections.contains_key(&pull.request.link) {
+            self.schedule(now, Event::Request(pull.request));
+        } else {
+            let _ = self.pull(pull.at, &pull.request, now);
+        }
+    }
+
+    pub(super) fn drop_pulls_held_by(&mut self, node: NodeId) {
+        let held = self.brokers.iter_mut().flat_map(|broker| broker.held.values_mut());
+        held.flat_map(|queues| queues.values_mut())
+            .for_each(|held| held.retain(|pull| pull.at.node != node.0));
     }
 
     pub(super) fn drop_held_pulls(&mut self, node: NodeId, link: Link) {
         let brokers = match self.nodes[node.0].role {
+            // A broker never drops them, but only the second POP engine lets that be seen.
+            Role::Broker(_) if self.settings.pop_kv_service => return,
             Role::Broker(at) => at.broker..at.broker + 1,
             Role::Proxy => 0..self.brokers.len(),
             Role::NameServer => return,

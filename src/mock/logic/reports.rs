@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::codes::response;
 use super::handling::{Outcome, Request, refuse, success};
-use super::state::{QUEUES_MAX, Replica};
-use super::{Cluster, Link, Output};
+use super::state::{CLUSTER_NAME, QUEUES_MAX, Replica};
+use super::{Cluster, Link, Output, Version};
 use crate::queue::Queue;
 use crate::time::Time;
 use crate::wire::{Frame, HeaderFormat};
@@ -31,10 +31,13 @@ impl Cluster {
                 continue;
             }
             for id in 0..broker.topics.get(topic).map_or(0, |config| config.read.min(QUEUES_MAX as i32)) {
-                let offsets = json!({
-                    "brokerOffset": broker.store.queue(topic, id).max(),
-                    "consumerOffset": node.offsets.get(topic, group, id).unwrap_or(0),
-                });
+                let stored = node.offsets.get(topic, group, id).unwrap_or(0);
+                let mut offsets =
+                    json!({"brokerOffset": broker.store.queue(topic, id).max(), "consumerOffset": stored});
+                if self.settings.version == Version::V5 {
+                    offsets["pullOffset"] =
+                        stored.max(node.pull_offsets.get(topic, group, id).unwrap_or(0)).into();
+                }
                 rows.push(format!("{}:{offsets}", json!(Queue::new(topic, &broker.name, id))));
             }
         }
@@ -77,6 +80,28 @@ impl Cluster {
             "putMessageSizeTotal": store.next_position.to_string(),
             "dispatchBehindBytes": "0",
         }}))
+    }
+
+    /// As the text of a Java properties file.
+    pub(super) fn broker_config(&self, at: Replica) -> Frame {
+        let settings = &self.settings;
+        let mut switches = vec![
+            ("autoCreateTopicEnable", settings.auto_create_topics),
+            ("autoCreateSubscriptionGroup", settings.auto_create_groups),
+            ("enablePropertyFilter", settings.sql_filters),
+            ("slaveReadEnable", settings.slave_read),
+        ];
+        if settings.version == Version::V5 {
+            switches.extend([
+                ("timerWheelEnable", settings.timer_wheel),
+                ("popConsumerKVServiceEnable", settings.pop_kv_service),
+                ("enableRetryTopicV2", settings.retry_topic_v2),
+            ]);
+        }
+        let mut text =
+            format!("brokerClusterName={CLUSTER_NAME}\nbrokerName={}\n", self.brokers[at.broker].name);
+        text.extend(switches.iter().map(|(name, is_on)| format!("{name}={is_on}\n")));
+        success().body(text)
     }
 
     pub(super) fn find_member(&self, at: Replica, request: &Request) -> Outcome<Link> {

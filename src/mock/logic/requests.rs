@@ -1,9 +1,12 @@
 //! Raw requests for the mock's tests, and a blocking connection to send them on.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::BufMut;
 use serde_json::json;
 
@@ -76,6 +79,52 @@ impl<'a> Pull<'a> {
             .text("subscription", self.filter.unwrap_or_default())
             .text("expressionType", self.kind)
     }
+}
+
+/// A POP of all queues that is not held. `fields` take the place of the usual ones.
+pub fn pop(group: &str, topic: &str, fields: &[(&str, &str)]) -> Frame {
+    let usual = [
+        ("queueId", "-1"),
+        ("maxMsgNums", "32"),
+        ("invisibleTime", "60000"),
+        ("pollTime", "0"),
+        ("bornTime", "0"),
+        ("initMode", "0"),
+    ];
+    let all: BTreeMap<_, _> = usual.iter().chain(fields).copied().collect();
+    let frame = Frame::request(POP_MESSAGE).text("consumerGroup", group).text("topic", topic);
+    all.into_iter().fold(frame, |frame, (name, value)| frame.text(name, value))
+}
+
+pub fn notification(group: &str, topic: &str, hold_ms: u64) -> Frame {
+    about_queue(NOTIFICATION, group, topic, -1).number("pollTime", hold_ms).number("bornTime", 0)
+}
+
+/// An acknowledgement or a change for a message of queue 0, with the receipt from the reply to a POP or to a change.
+pub fn with_receipt(code: i32, group: &str, topic: &str, offset: i64, reply: &Frame) -> Frame {
+    let fields = &reply.header.fields;
+    let start = fields
+        .get("startOffsetInfo")
+        .map_or(offset.to_string(), |info| info.rsplit(' ').next().unwrap().into());
+    let shared = ["popTime", "invisibleTime", "reviveQid"].map(|name| fields.get(name).unwrap()).join(" ");
+    let receipt = format!("{start} {shared} 0 broker-a 0 {offset}");
+    about_queue(code, group, topic, 0).number("offset", offset).text("extraInfo", &receipt)
+}
+
+/// Acknowledges the messages of queue 0 whose bits are set, counted from `start`.
+pub fn batch_ack(group: &str, topic: &str, start: i64, bits: u8, reply: &Frame) -> Frame {
+    let [pop_ms, invisible_ms, revive_queue] =
+        ["popTime", "invisibleTime", "reviveQid"].map(|name| reply.header.fields.parse::<i64>(name).unwrap());
+    let ack = json!({
+        "c": group, "t": topic, "r": "0", "q": 0, "so": start, "b": STANDARD.encode([bits]),
+        "pt": pop_ms, "it": invisible_ms, "rq": revive_queue,
+    });
+    Frame::request(BATCH_ACK_MESSAGE).json(&json!({"brokerName": "broker-a", "acks": [ack]}))
+}
+
+pub fn query(topic: &str, key: &str, begin_ms: i64, end_ms: i64) -> Frame {
+    let frame = Frame::request(QUERY_MESSAGE).text("topic", topic).text("key", key).number("maxNum", 100);
+    frame.number("beginTimestamp", begin_ms).number("endTimestamp", end_ms)
 }
 
 pub fn heartbeat(client: &str, group: &str, topics: &[&str]) -> Frame {

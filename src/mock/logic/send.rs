@@ -199,6 +199,10 @@ impl Cluster {
             .or_else(|| number("TIMER_DELAY_MS"))
             .or_else(|| number("TIMER_DELIVER_MS").map(|at| at.saturating_sub(now.unix_ms())));
         match ms(delay_ms.unwrap_or(0).max(0) as u64) {
+            _ if delay_ms.is_some() && !self.settings.timer_wheel => refuse(
+                response::SYSTEM_ERROR,
+                "accurate timer message is not enabled, timerWheelEnable is false",
+            ),
             delay if delay > TIMER_MAX => refuse(response::MESSAGE_ILLEGAL, "a timer may run 3 days at most"),
             delay => Ok(delay),
         }
@@ -291,6 +295,7 @@ impl Cluster {
         }
         let receipt = self.brokers[broker].store.append(topic, queue, &message, now);
         self.wake_held_pulls(broker, topic, queue, now);
+        self.wake_held_polls(broker, topic, queue, now);
         receipt
     }
 

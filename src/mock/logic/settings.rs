@@ -57,6 +57,11 @@ pub(crate) struct Settings {
     pub slave_read: bool,
     pub sql_filters: bool,
     pub auto_create_topics: bool,
+    pub auto_create_groups: bool,
+    pub timer_wheel: bool,
+    /// Whether POP runs on the second engine.
+    pub pop_kv_service: bool,
+    pub retry_topic_v2: bool,
     pub has_proxy: bool,
 }
 
@@ -70,6 +75,10 @@ impl Default for Settings {
             slave_read: true,
             sql_filters: true,
             auto_create_topics: true,
+            auto_create_groups: true,
+            timer_wheel: true,
+            pop_kv_service: false,
+            retry_topic_v2: false,
             has_proxy: false,
         }
     }

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::SocketAddr;
 
+use serde_json::Value;
+
 use super::codes::permission;
 use super::faults::Script;
 use super::handling::Request;
 use super::membership::{Group, Lease, Producers};
+use super::pop::PopState;
 use super::selector::Selector;
 use super::store::Store;
 use super::{Event, NodeId};
@@ -66,15 +69,15 @@ pub(super) struct Broker {
     pub topic_flags: BTreeMap<String, TopicFlags>,
     /// The topics as name servers know them: deleting one takes a request to each side.
     pub routed: BTreeMap<String, TopicConfig>,
-    pub known_groups: BTreeSet<String>,
-    /// Groups with `consumeBroadcastEnable` off.
-    pub no_broadcast: BTreeSet<String>,
+    /// Each with its settings, as they go on the wire.
+    pub known_groups: BTreeMap<String, Value>,
     /// Groups, each with a topic that it may not read.
     pub bans: BTreeSet<(String, String)>,
     pub store: Store,
     /// The queue offsets of the half messages that have neither ended nor been copied by a check.
     pub open_halves: BTreeSet<i64>,
     pub held: BTreeMap<String, BTreeMap<i32, Vec<HeldPull>>>,
+    pub pop: PopState,
     pub from_disk: bool,
     /// Where the slaves' queues end, by topic and queue id, for the topics that they no longer copy.
     pub slave_ends: BTreeMap<String, BTreeMap<i32, i64>>,
@@ -88,6 +91,11 @@ impl Broker {
 
     pub fn attribute(&self, topic: &str, name: &str) -> Option<&str> {
         self.topic_flags.get(topic)?.attributes.get(name).map(String::as_str)
+    }
+
+    /// Whether a switch in a group's settings is off.
+    pub fn forbids(&self, group: &str, switch: &str) -> bool {
+        self.known_groups.get(group).is_some_and(|settings| settings[switch] == false)
     }
 
     /// Creates a group's retry or dead-letter topic, unless it exists.
@@ -142,6 +150,8 @@ pub(super) struct Node {
     pub offsets: OffsetTable,
     /// Resets on 5.x that no pull has reported yet.
     pub resets: OffsetTable,
+    /// On 5.x, where each group's latest pull ended. It is kept in memory only.
+    pub pull_offsets: OffsetTable,
     /// A name server's key-value store, by namespace and key.
     pub values: BTreeMap<(String, String), String>,
     /// A name server's `orderMessageEnable`.
@@ -152,6 +162,13 @@ impl Node {
     pub fn remove_offsets(&mut self, topic: &str) {
         self.offsets.remove_topic(topic);
         self.resets.remove_topic(topic);
+        self.pull_offsets.remove_topic(topic);
+    }
+
+    pub fn remove_offsets_of_group(&mut self, group: &str) {
+        for table in [&mut self.offsets, &mut self.resets, &mut self.pull_offsets] {
+            table.0.values_mut().for_each(|groups| drop(groups.remove(group)));
+        }
     }
 }
 
@@ -181,6 +198,10 @@ impl OffsetTable {
         self.0.remove(topic);
     }
 
+    pub fn remove_reader(&mut self, topic: &str, group: &str) {
+        self.0.get_mut(topic).and_then(|groups| groups.remove(group));
+    }
+
     /// A slave takes its master's offsets whole for each topic and group, even older ones.
     pub fn copy_from(&mut self, master: &OffsetTable) {
         for (topic, groups) in &master.0 {
@@ -191,6 +212,7 @@ impl OffsetTable {
 
 /// A long poll that waits for a message.
 pub(super) struct HeldPull {
+    pub at: Replica,
     pub request: Request,
     pub selector: Selector,
     pub until: Time,

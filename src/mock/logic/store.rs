@@ -187,6 +187,7 @@ pub(super) struct Store {
     log_bytes: usize,
     pub next_position: i64,
     pub appended: u64,
+    pub first_store_ms: Option<i64>,
     delayed: BTreeMap<(Time, i64), Delayed>,
     delayed_bytes: usize,
     delayed_ever: i64,
@@ -204,6 +205,7 @@ impl Store {
             log_bytes: 0,
             next_position: 0,
             appended: 0,
+            first_store_ms: None,
             delayed: BTreeMap::new(),
             delayed_bytes: 0,
             delayed_ever: 0,
@@ -239,6 +241,7 @@ impl Store {
         let bytes = message.encode(self.host, topic, queue, receipt, now.unix_ms()).into_boxed_slice();
         self.next_position += bytes.len() as i64;
         self.appended += 1;
+        self.first_store_ms.get_or_insert(now.unix_ms());
         let tag_hash = message.property(properties::TAGS).map_or(0, java_hash);
         log.records.push_back(Stored {
             bytes,
@@ -278,11 +281,22 @@ impl Store {
         }
     }
 
-    pub fn at_position(&self, position: i64) -> Option<Record<'_>> {
-        let entry =
-            &self.log[self.log.binary_search_by_key(&position, |entry| entry.receipt.position).ok()?];
+    fn stored(&self, entry: &LogEntry) -> Option<&Stored> {
         let log = self.queue(&entry.topic, entry.queue);
-        Some(&log.records[log.index(entry.receipt.offset)?]).filter(|it| it.position == position)?.record()
+        Some(&log.records[log.index(entry.receipt.offset)?])
+            .filter(|it| it.position == entry.receipt.position)
+    }
+
+    pub fn stored_at(&self, position: i64) -> Option<&Stored> {
+        self.stored(&self.log[self.log.binary_search_by_key(&position, |entry| entry.receipt.position).ok()?])
+    }
+
+    pub fn at_position(&self, position: i64) -> Option<Record<'_>> {
+        self.stored_at(position)?.record()
+    }
+
+    pub fn newest_first(&self) -> impl Iterator<Item = &Stored> {
+        self.log.iter().rev().filter_map(|entry| self.stored(entry))
     }
 
     /// Keeps a message until `due`, unless too many wait already.

@@ -299,3 +299,81 @@ fn damaged_requests_never_panic() {
     }
     assert!(answered > 4000);
 }
+
+fn on_both_pop_engines(test: impl Fn(&mut Bench, Link)) {
+    for pop_kv_service in [false, true] {
+        let mut bench = Bench::new(Settings { pop_kv_service, ..Settings::default() });
+        let link = bench.connect("broker-a");
+        test(&mut bench, link);
+    }
+}
+
+#[test]
+fn receipts_that_are_used_out_of_turn_make_copies() {
+    const ACK: i32 = ACK_MESSAGE;
+    const CHANGE: i32 = CHANGE_MESSAGE_INVISIBLETIME;
+    // Each step names the reply whose receipt it uses; the POP's is the first.
+    let cases: [(&[(i32, usize)], u64); 6] = [
+        (&[], 1),
+        (&[(ACK, 0)], 0),
+        (&[(CHANGE, 0), (ACK, 1)], 0),
+        (&[(CHANGE, 0), (ACK, 0)], 1),
+        (&[(ACK, 0), (CHANGE, 0)], 1),
+        (&[(CHANGE, 0), (CHANGE, 0)], 2),
+    ];
+    for (steps, copies) in cases {
+        on_both_pop_engines(|bench, link| {
+            bench.append(1, b"x", "a");
+            let mut replies = vec![bench.call(link, pop("G", "T", &[]))];
+            for (code, reply) in steps {
+                bench.pass(ms(10));
+                let request = with_receipt(*code, "G", "T", 0, &replies[*reply]);
+                replies.push(bench.call(link, request.number("invisibleTime", 60_000)));
+            }
+            bench.pass(ms(59_900));
+            assert_eq!(bench.cluster.message_count("%RETRY%G_T"), 0);
+            bench.pass(ms(3200));
+            assert_eq!(bench.cluster.message_count("%RETRY%G_T"), copies, "{steps:?}");
+        });
+    }
+}
+
+#[test]
+fn a_message_wakes_one_notification_and_the_others_end_on_time() {
+    on_both_pop_engines(|bench, link| {
+        (0..2).for_each(|_| assert!(bench.post(link, notification("G", "T", 5000)).is_empty()));
+        bench.append(1, b"x", "a");
+        assert_eq!(only_reply(bench.pass(Duration::ZERO)).header.fields.get("hasMsg"), Some("true"));
+        assert_eq!(records(&bench.call(link, pop("G", "T", &[]))).len(), 1);
+        assert!(bench.pass(ms(4900)).is_empty());
+        assert_eq!(only_reply(bench.pass(ms(100))).header.fields.get("hasMsg"), Some("false"));
+
+        assert!(bench.post(link, pop("G", "T", &[("pollTime", "5000")])).is_empty());
+        bench.append(1, b"x", "a");
+        assert_eq!(records(&only_reply(bench.pass(Duration::ZERO)))[0].head.queue_offset, 1);
+    });
+}
+
+#[test]
+fn on_the_second_engine_the_held_pull_of_a_member_that_has_gone_makes_pop_skip() {
+    on_both_pop_engines(|bench, link| {
+        let gone = bench.connect("broker-a");
+        bench.post(gone, Pull { hold_ms: 15_000, ..pull() }.at(0));
+        bench.cluster.closed(gone);
+        bench.append(1, b"x", "a");
+        let is_skipped = bench.call(link, pop("G", "T", &[])).body.is_empty();
+        assert_eq!(is_skipped, bench.cluster.settings.pop_kv_service);
+    });
+}
+
+#[test]
+fn the_index_knows_times_in_whole_seconds() {
+    let mut bench = Bench::of(Version::V5);
+    let link = bench.connect("broker-a");
+    bench.append(1, b"x", "a");
+    bench.pass(ms(1500));
+    bench.cluster.append(&queue(), b"x", &[("KEYS", "k")], bench.now).unwrap();
+    let stored_ms = bench.now.unix_ms();
+    assert_eq!(bench.call(link, query("T", "k", stored_ms, stored_ms)).header.code, 22);
+    assert_eq!(records(&bench.call(link, query("T", "k", stored_ms - 1000, stored_ms))).len(), 1);
+}

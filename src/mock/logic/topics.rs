@@ -1,6 +1,6 @@
 //! Topics on brokers, and what name servers say of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use serde_json::json;
@@ -8,12 +8,15 @@ use serde_json::json;
 use super::codes::request::{DELETE_KV_CONFIG, PUT_KV_CONFIG};
 use super::codes::response;
 use super::handling::{Outcome, Request, refuse, success};
+use super::pop::retry_topics;
 use super::state::{CLUSTER_NAME, Health, Node, Replica, Role, TEMPLATE_TOPIC, TopicConfig, TopicFlags};
 use super::{Cluster, NodeId, SILENCE_MAX, Version};
 use crate::names::check_topic;
 use crate::time::Time;
 use crate::wire::bodies::{AllTopicSettings, TopicSettings};
-use crate::wire::{Frame, order_config};
+use crate::wire::codes::system_topic;
+use crate::wire::reply::reply_topic;
+use crate::wire::{Frame, order_config, trace};
 
 /// Clients from 4.9.4 on get routes as standard JSON.
 const STANDARD_JSON_SINCE: i32 = 401;
@@ -122,6 +125,29 @@ impl Cluster {
         success().body(format!(r#"{{"brokerAddrTable":{{{entries}}},"clusterAddrTable":{clusters}}}"#))
     }
 
+    pub(super) fn all_routed_topics(&self) -> Frame {
+        let topics: BTreeSet<_> = self.brokers.iter().flat_map(|broker| broker.routed.keys()).collect();
+        success().json(&json!({"topicList": topics}))
+    }
+
+    /// A broker names itself, but not the other brokers.
+    pub(super) fn system_topics(&self, at: Replica) -> Frame {
+        success().json(&json!({"topicList": [
+            TEMPLATE_TOPIC,
+            CLUSTER_NAME,
+            self.brokers[at.broker].name,
+            reply_topic(CLUSTER_NAME),
+            trace::DEFAULT_TOPIC,
+            system_topic::DELAY_LEVELS,
+            system_topic::HALF_MESSAGES,
+            system_topic::ENDED_TRANSACTIONS,
+            system_topic::ABANDONED_TRANSACTIONS,
+            "BenchmarkTest",
+            "OFFSET_MOVED_EVENT",
+            "SELF_TEST_TOPIC",
+        ]}))
+    }
+
     pub(super) fn delete_route(&mut self, request: &Request) -> Outcome {
         let topic = request.text("topic")?;
         for broker in &mut self.brokers {
@@ -194,8 +220,16 @@ impl Cluster {
         success().json(&AllTopicSettings { topic_config_table: table.collect() })
     }
 
-    /// 4.9 keeps the groups' offsets, and so do the slaves of 5.x.
+    /// 4.9 keeps the groups' offsets, and so do the slaves of 5.x. The topic's POP retry topics go with it.
     pub(super) fn remove_topic(&mut self, broker: usize, topic: &str) {
+        let readers =
+            self.nodes[self.brokers[broker].master.0].offsets.readers().filter(|pair| pair.0 == topic);
+        for retries in readers.flat_map(|pair| retry_topics(pair.1, topic)).collect::<Vec<_>>() {
+            if self.brokers[broker].topics.contains_key(&retries) {
+                self.remove_topic(broker, &retries);
+                self.brokers[broker].routed.remove(&retries);
+            }
+        }
         self.brokers[broker].topics.remove(topic);
         self.brokers[broker].topic_flags.remove(topic);
         self.brokers[broker].store.remove_topic(topic);
