@@ -14,7 +14,8 @@
 
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <maven.compiler.release>11</maven.compiler.release>
+    <maven.compiler.release>8</maven.compiler.release>
+    <maven.compiler.testRelease>11</maven.compiler.testRelease>
     <ullage.build.directory>${project.basedir}/target</ullage.build.directory>
   </properties>
 
@@ -45,7 +46,8 @@
         <version>3.13.0</version>
         <configuration>
           <compilerArgs>
-            <arg>-Xlint:all</arg>
+            <!-- Newer compilers warn that Java 8 is old. -->
+            <arg>-Xlint:all,-options</arg>
           </compilerArgs>
         </configuration>
         <executions>

@@ -16,7 +16,7 @@ _QUICK_START = ("-XX:TieredStopAtLevel=1", "-Xshare:auto", "-XX:+UseSerialGC")
 CHECKED_JAVA = ("java", "-Xcheck:jni", *_QUICK_START)
 JAVAC = (
     *["javac", *[f"-J{option}" for option in _QUICK_START]],
-    *["--release", "11", "-encoding", "UTF-8", "-Xlint:all", "-Werror"],
+    *["--release", "11", "-encoding", "UTF-8", "-Xlint:all,-options", "-Werror"],
 )
 
 
@@ -50,14 +50,20 @@ def extract_library(packed: Path, into: Path) -> Path:
 
 def program(static_library: Path, name: str, *options: str) -> list[str]:
     """The command that runs a class of tests/bindings/java, with more options for the JVM."""
+    return [*CHECKED_JAVA, *options, "-cp", program_path(static_library), name]
+
+
+def program_path(static_library: Path) -> str:
+    """The jar, and the classes of tests/bindings/java."""
     packed = jar(static_library)
     classes = packed.with_name("programs")
     sources = sorted((_ROOT / "tests/bindings/java").glob("*.java"))
     with locked(packed.with_name("lock")):
-        if _is_stale(classes / f"{name}.class", [packed, *sources]):
+        if _is_stale(classes / "Runner.class", [packed, *sources]):
             shutil.rmtree(classes, ignore_errors=True)
-            run_tool(*JAVAC, "-cp", packed, "-d", classes, *sources)
-    return [*CHECKED_JAVA, *options, "-cp", f"{packed}:{classes}", name]
+            # Of two releases the later counts. These programs run on Java 8 too.
+            run_tool(*JAVAC, "--release", "8", "-cp", packed, "-d", classes, *sources)
+    return f"{packed}:{classes}"
 
 
 def _is_stale(output: Path, inputs: Iterable[Path]) -> bool:

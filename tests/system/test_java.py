@@ -66,7 +66,7 @@ def test_java_calls_every_method_of_the_glue_and_no_other(built):
     sources = built.root / "bindings/java/src/main"
     defined = found(r"\bMETHOD\(\w+, (\w+)", sources.rglob("*.c"))
     assert defined
-    assert defined == found(r"\bNative(?:\.|::)(\w+)", sources.rglob("*.java"))
+    assert defined == found(r"\bNative(?:\.|::)(?!class\b)(\w+)", sources.rglob("*.java"))
 
 
 def run(*command, **options):
@@ -126,15 +126,14 @@ def test_without_a_temporary_directory_the_error_names_two_cures_that_work(guest
     assert_done(guest("roundTrip", missing, f"-Dullage.library={library}"))
 
 
-def test_the_jar_holds_only_ullage_for_java_11_and_exports_only_the_glue(built, tmp_path):
+def test_the_jar_holds_only_ullage_for_java_8_and_exports_only_its_entry(built, tmp_path):
     jar = java_package.jar(built.static_library)
     with zipfile.ZipFile(jar) as packed:
         files = [name for name in packed.namelist() if not name.endswith("/")]
         assert all(name.startswith(("org/ullage/", "META-INF/")) for name in files)
-        assert {packed.read(name)[7] for name in files if name.endswith(".class")} == {55}
+        assert {packed.read(name)[7] for name in files if name.endswith(".class")} == {52}
     library = java_package.extract_library(jar, tmp_path)
-    exported = native.symbols("defined", library)
-    assert {name for name in exported if not name.startswith("Java_org_ullage_")} == {"JNI_OnLoad"}
+    assert set(native.symbols("defined", library)) == {"JNI_OnLoad"}
 
 
 def test_the_library_needs_no_newer_glibc_than_the_readme_states(built, tmp_path):

@@ -1,15 +1,20 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
 import java.lang.ref.WeakReference;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.ullage.Admin;
 import org.ullage.Consumer;
@@ -72,7 +77,7 @@ public final class Guest {
     }
 
     private static long entries(String directory) throws Exception {
-        try (Stream<Path> entries = Files.list(Path.of(directory))) {
+        try (Stream<Path> entries = Files.list(Paths.get(directory))) {
             return entries.count();
         }
     }
@@ -101,7 +106,8 @@ public final class Guest {
         try (Consumer consumer = subscribed()) {
             sendAndAcknowledge(consumer);
             Process child = new ProcessBuilder("ls", "-l", "/proc/self/fd").start();
-            String descriptors = new String(child.getInputStream().readAllBytes());
+            BufferedReader output = new BufferedReader(new InputStreamReader(child.getInputStream()));
+            String descriptors = output.lines().collect(Collectors.joining());
             Checks.equal(0, child.waitFor());
             Checks.check(descriptors.contains("pipe:") && !descriptors.contains("socket:"), descriptors);
             sendAndAcknowledge(consumer);
@@ -120,7 +126,7 @@ public final class Guest {
             busy.countDown();
             return Outcome.ACK;
         });
-        producer.sendBatch(List.of(ORDER, ORDER, ORDER));
+        producer.sendBatch(Arrays.asList(ORDER, ORDER, ORDER));
         busy.await();
     }
 
@@ -197,7 +203,7 @@ public final class Guest {
                 new FutureTask<>(() -> Checks.fails(ErrorCode.CLOSED, () -> consumer.poll(Duration.ofDays(1))));
         Thread thread = new Thread(poll);
         thread.start();
-        Checks.waitUntil(() -> List.of(thread.getStackTrace()).toString().contains("consumerPoll"), "the poll");
+        Checks.waitUntil(() -> Arrays.asList(thread.getStackTrace()).toString().contains("consumerPoll"), "the poll");
         consumer.close();
         poll.get();
     }
@@ -245,7 +251,7 @@ public final class Guest {
             return null;
         };
         List<FutureTask<?>> tasks = new ArrayList<>();
-        for (Callable<UllageException> work : List.of(user, user, closer, closer)) {
+        for (Callable<UllageException> work : Arrays.asList(user, user, closer, closer)) {
             FutureTask<?> task = new FutureTask<>(work);
             new Thread(task).start();
             tasks.add(task);
@@ -274,7 +280,7 @@ public final class Guest {
                 ballast.clear();
             }
             Message message = consumer.poll(LONG).get(0);
-            Checks.equal(List.of(size, 1), List.of(message.bodyBuffer().remaining(), message.attempt()));
+            Checks.equal(Arrays.asList(size, 1), Arrays.asList(message.bodyBuffer().remaining(), message.attempt()));
             consumer.settle(message, Outcome.ACK);
         }
     }
@@ -286,14 +292,14 @@ public final class Guest {
             other.sendAndAcknowledge(there);
             sendAndAcknowledge(here);
         }
-        Checks.equal(List.of(2L, 1L), List.of(committed(), other.committed()));
+        Checks.equal(Arrays.asList(2L, 1L), Arrays.asList(committed(), other.committed()));
     }
 
     /** As two applications in one server have it. */
     void twoClassLoaders() throws Exception {
         URL[] path = {location(Library.class), location(Guest.class)};
-        try (URLClassLoader loader = new URLClassLoader(path, ClassLoader.getPlatformClassLoader())) {
-            Checks.check(loader.loadClass("org.ullage.Library") != Library.class, "the loaders share the library");
+        try (URLClassLoader loader = new URLClassLoader(path, ClassLoader.getSystemClassLoader().getParent())) {
+            Checks.check(loader.loadClass(Library.class.getName()) != Library.class, "the loaders share the library");
             loader.loadClass("Guest").getMethod("failAndRecover").invoke(null);
         }
         failAndRecover();
@@ -306,6 +312,19 @@ public final class Guest {
 
     private static URL location(Class<?> loaded) {
         return loaded.getProtectionDomain().getCodeSource().getLocation();
+    }
+
+    /** Leaves a warning in the log. */
+    void failInAListener() throws Exception {
+        producer.send(ORDER);
+        CountDownLatch called = new CountDownLatch(1);
+        try (Consumer consumer = subscribed()) {
+            consumer.start(message -> {
+                called.countDown();
+                throw new IllegalStateException("a careless listener");
+            });
+            called.await();
+        }
     }
 
     void broadcastWithoutAHome() throws Exception {

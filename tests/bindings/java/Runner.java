@@ -1,4 +1,5 @@
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 
@@ -9,7 +10,7 @@ public final class Runner {
     public static void main(String[] args) throws InterruptedException {
         AtomicBoolean failed = new AtomicBoolean();
         List<Thread> threads = new ArrayList<>();
-        for (String scenario : List.of(args).subList(2, args.length)) {
+        for (String scenario : Arrays.asList(args).subList(2, args.length)) {
             threads.add(new Thread(() -> {
                 try {
                     new Scenarios(args[0], args[1] + "-" + scenario).play(scenario);

@@ -2,6 +2,7 @@ import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
@@ -135,7 +136,7 @@ final class Scenarios {
             Message message = acknowledge(consumer, 1).get(0);
             Checks.equal(Arrays.toString(SAMPLE_BODY), Arrays.toString(message.body()));
             Checks.equal(Optional.of("paid"), message.tags());
-            Checks.equal(List.of("order-1", "order-2"), message.keys());
+            Checks.equal(Arrays.asList("order-1", "order-2"), message.keys());
             Checks.equal(Optional.of(CITY), message.property("city"));
             Checks.equal(name, message.topic());
             Checks.equal(sampleQueue(), message.queue());
@@ -175,7 +176,7 @@ final class Scenarios {
         } finally {
             executor.shutdown();
         }
-        for (int queue : List.of(0, 1, 2, 3)) {
+        for (int queue : Arrays.asList(0, 1, 2, 3)) {
             Checks.equal(
                     numbers(n -> n % 4 == queue),
                     handled.stream().map(Scenarios::number).filter(n -> n % 4 == queue).collect(Collectors.toList()));
@@ -213,7 +214,7 @@ final class Scenarios {
         try (Consumer consumer = consumer().build()) {
             consumer.subscribe(name, "odd");
             expect(n -> n % 2 == 1, acknowledge(consumer, 10));
-            Checks.equal(List.of(), consumer.poll(POLL));
+            Checks.equal(Collections.emptyList(), consumer.poll(POLL));
         }
     }
 
@@ -222,7 +223,7 @@ final class Scenarios {
             consumer.pause();
             consumer.subscribe(name);
             Checks.waitUntil(() -> ofTopic(consumer.assignment()).size() == 4, "four queues");
-            Checks.equal(List.of(), consumer.poll(POLL));
+            Checks.equal(Collections.emptyList(), consumer.poll(POLL));
             consumer.setQueueMaxMessages(5);
             Checks.fails(ErrorCode.INVALID_OPTION, () -> consumer.setQueueMaxMessages(0));
             Checks.equal("5", consumer.get("queue_max_messages"));
@@ -263,8 +264,8 @@ final class Scenarios {
         Checks.check(text.contains("queue_max_messages"), text);
         OutgoingMessage message = OutgoingMessage.of(name, "lost");
         Producer producer = producer();
-        try (producer) {
-            Checks.fails(ErrorCode.TOPIC_NOT_FOUND, () -> producer.send(message));
+        try (Producer open = producer) {
+            Checks.fails(ErrorCode.TOPIC_NOT_FOUND, () -> open.send(message));
         }
         Checks.fails(ErrorCode.CLOSED, () -> producer.send(message));
     }

@@ -6,21 +6,6 @@
 // Most tables fit, and it stays within the room that the JVM keeps on a stack for native code.
 #define STACK_TABLE_BYTES (32 * 1024)
 
-// Weak, so that the class's loader can be collected. It is alive whenever one of its methods runs.
-static jweak native_class;
-static jmethodID failure_method;
-
-JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM *vm, void *reserved __attribute__((unused))) {
-    JNIEnv *env;
-    if ((*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_8) != JNI_OK) return JNI_ERR;
-    jclass found = (*env)->FindClass(env, "org/ullage/Native");
-    if (!found) return JNI_ERR;
-    failure_method = (*env)->GetStaticMethodID(env, found, "failure", "(I[BZZ)Lorg/ullage/UllageException;");
-    if (!failure_method) return JNI_ERR;
-    native_class = (*env)->NewWeakGlobalRef(env, found);
-    return native_class ? JNI_VERSION_1_8 : JNI_ERR;
-}
-
 static void *out_of_memory(JNIEnv *env, const char *why) {
     jclass error = (*env)->FindClass(env, "java/lang/OutOfMemoryError");
     if (error) (*env)->ThrowNew(env, error, why);

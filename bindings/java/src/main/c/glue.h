@@ -9,8 +9,25 @@
 #include "org_ullage_Native.h"
 #include "ullage.h"
 
-// Defines a method of Native.java. javac's header holds the declaration that it must match.
+// Weak, so that the class's loader can be collected. It is alive whenever one of its methods runs.
+extern jweak native_class;
+extern jmethodID failure_method;
+
+typedef struct method {
+    const char *name;
+    void *function;
+    struct method *next;
+} method_t;
+
+void list_method(method_t *method);
+
+// Defines a method of Native.java, and lists it for binding.c. javac's header holds the declaration
+// that it must match.
 #define METHOD(type, name, ...)                                                        \
+    __attribute__((constructor)) static void list_method_##name(void) {                \
+        static method_t method = {#name, Java_org_ullage_Native_##name, NULL};         \
+        list_method(&method);                                                          \
+    }                                                                                  \
     JNIEXPORT type JNICALL Java_org_ullage_Native_##name(                              \
         JNIEnv *env __attribute__((unused)), jclass native __attribute__((unused)), ##__VA_ARGS__)
 

@@ -1,7 +1,6 @@
 package org.ullage;
 
 import java.util.AbstractList;
-import java.util.Objects;
 import java.util.RandomAccess;
 
 /** Messages that were delivered together. */
@@ -35,7 +34,10 @@ final class Batch extends AbstractList<Message> implements RandomAccess {
 
     @Override
     public Message get(int index) {
-        return new Message(table, Objects.checkIndex(index, size) * Abi.MESSAGE_ROW_SIZE);
+        if (index < 0 || index >= size) {
+            throw new IndexOutOfBoundsException("a batch of " + size + " has no index " + index);
+        }
+        return new Message(table, index * Abi.MESSAGE_ROW_SIZE);
     }
 
     @Override

@@ -1,7 +1,7 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.util.Objects;
+import org.ullage.Log.Level;
 
 /** Passes a producer's checks to its checker, and the answers back. */
 final class CheckPump extends Pump {

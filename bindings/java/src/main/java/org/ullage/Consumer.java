@@ -2,6 +2,7 @@ package org.ullage;
 
 import java.time.Duration;
 import java.util.Collection;
+import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.Executor;
@@ -130,7 +131,8 @@ public final class Consumer extends Resource implements AutoCloseable {
             return listener;
         }
         String group = get("group");
-        return message -> Hooks.aroundListener(hook, group, List.of(message), () -> listener.onMessage(message));
+        return message -> Hooks.aroundListener(
+                hook, group, Collections.singletonList(message), () -> listener.onMessage(message));
     }
 
     private BatchListener hookedBatches(BatchListener listener) {
@@ -183,7 +185,7 @@ public final class Consumer extends Resource implements AutoCloseable {
                     return batch;
                 }
             } while (deadline.leftMs() > 0);
-            return List.of();
+            return Collections.emptyList();
         } finally {
             leaveHandle();
         }

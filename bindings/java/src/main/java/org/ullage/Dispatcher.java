@@ -1,8 +1,8 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.util.HashSet;
 import java.util.Set;
+import org.ullage.Log.Level;
 
 /**
  * Feeds a listener from polls. The core decides what may run, and how much at once; a subclass finds

@@ -1,8 +1,8 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.util.List;
 import java.util.Optional;
+import org.ullage.Log.Level;
 
 /** Something that happened to a consumer or a producer. A producer's are errors and log lines. */
 public final class Event {

@@ -1,10 +1,10 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.LongBinaryOperator;
+import org.ullage.Log.Level;
 
 /** Logs a client's events, passes them to the application, and answers them. */
 final class EventPump extends Pump {

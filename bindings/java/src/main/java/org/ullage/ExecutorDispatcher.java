@@ -1,9 +1,9 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.concurrent.Executor;
+import org.ullage.Log.Level;
 
 /**
  * Runs the listener on the application's executor. A thread of ours waits for a batch and submits it,

@@ -1,8 +1,8 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.util.Arrays;
 import java.util.Objects;
+import org.ullage.Log.Level;
 
 /** Passes a batch to a listener, and settles all of it whatever the listener does. */
 interface Handler {
@@ -37,7 +37,7 @@ interface Handler {
         };
     }
 
-    private static Outcome ask(MessageListener listener, Message message) {
+    static Outcome ask(MessageListener listener, Message message) {
         try {
             return Objects.requireNonNull(listener.onMessage(message), "the listener returned null");
         } catch (Throwable e) {
@@ -45,7 +45,7 @@ interface Handler {
         }
     }
 
-    private static Outcome ask(BatchListener listener, Batch batch) {
+    static Outcome ask(BatchListener listener, Batch batch) {
         try {
             return Objects.requireNonNull(listener.onBatch(batch), "the listener returned null");
         } catch (Throwable e) {
@@ -53,7 +53,7 @@ interface Handler {
         }
     }
 
-    private static Outcome retry(String what, Throwable cause) {
+    static Outcome retry(String what, Throwable cause) {
         Log.write(Level.WARNING, "the listener failed, so this is retried: " + what, cause);
         if (cause instanceof InterruptedException) {
             Thread.currentThread().interrupt();

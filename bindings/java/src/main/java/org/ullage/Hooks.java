@@ -1,12 +1,12 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.function.Supplier;
+import org.ullage.Log.Level;
 
 /** Runs the application's hooks. */
 final class Hooks {

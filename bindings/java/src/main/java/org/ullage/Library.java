@@ -1,14 +1,23 @@
 package org.ullage;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.lang.invoke.MethodType;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.util.Locale;
 
 /** The native library in the jar. */
 public final class Library {
+    /** The system property that tells binding.c what {@link Native} is called, since shading may have moved it. */
+    private static final String NATIVE_CLASS = "ullage.loading";
+
     private Library() {}
 
     /**
@@ -23,17 +32,24 @@ public final class Library {
     static void load() {
         String installed = System.getProperty("ullage.library");
         if (installed != null) {
-            System.load(Path.of(installed).toAbsolutePath().toString());
-            return;
+            loadFile(Paths.get(installed).toAbsolutePath());
+        } else {
+            loadPacked();
         }
+        bindMethods();
+    }
+
+    private static void loadPacked() {
         String platform = System.getProperty("os.name").toLowerCase(Locale.ROOT) + "-"
                 + System.getProperty("os.arch").replace("amd64", "x86_64");
-        InputStream packed = Library.class.getResourceAsStream("native/" + platform + "/libullage_jni.so");
-        if (packed == null) {
-            throw new UnsatisfiedLinkError("this jar of ullage has no native library for " + platform);
+        String resource = "native/" + platform + "/libullage_jni.so";
+        InputStream found = Library.class.getResourceAsStream(resource);
+        if (found == null) {
+            throw new UnsatisfiedLinkError("this jar of ullage has no native library for " + platform
+                    + "; if it was shaded, keep " + resource + " beside " + Library.class.getName());
         }
-        Path directory = Path.of(System.getProperty("ullage.tmpdir", System.getProperty("java.io.tmpdir")));
-        try (packed) {
+        Path directory = Paths.get(System.getProperty("ullage.tmpdir", System.getProperty("java.io.tmpdir")));
+        try (InputStream packed = found) {
             loadCopy(packed, directory.toAbsolutePath());
         } catch (IOException | UnsatisfiedLinkError cause) {
             Error error = new UnsatisfiedLinkError("could not load ullage's native library through " + directory
@@ -49,11 +65,40 @@ public final class Library {
         Path copy = Files.createTempFile(directory, "libullage_jni", ".so");
         try {
             try (OutputStream out = Files.newOutputStream(copy)) {
-                packed.transferTo(out);
+                byte[] buffer = new byte[64 * 1024];
+                for (int size = packed.read(buffer); size >= 0; size = packed.read(buffer)) {
+                    out.write(buffer, 0, size);
+                }
             }
-            System.load(copy.toString());
+            loadFile(copy);
         } finally {
             Files.deleteIfExists(copy);
+        }
+    }
+
+    private static void loadFile(Path file) {
+        // A string constant is one object in the whole JVM, so this keeps other copies of ullage out too.
+        synchronized (NATIVE_CLASS) {
+            System.setProperty(NATIVE_CLASS, Native.class.getName().replace('.', '/'));
+            try {
+                System.load(file.toString());
+            } finally {
+                System.clearProperty(NATIVE_CLASS);
+            }
+        }
+    }
+
+    /** The JVM would look for functions by the package's name, which shading changes. */
+    private static void bindMethods() {
+        for (Method method : Native.class.getDeclaredMethods()) {
+            if (!Modifier.isNative(method.getModifiers())) {
+                continue;
+            }
+            MethodType type = MethodType.methodType(method.getReturnType(), method.getParameterTypes());
+            if (!Native.bind(method.getName().getBytes(UTF_8), type.toMethodDescriptorString().getBytes(UTF_8))) {
+                throw new UnsatisfiedLinkError("ullage's native library has no function for " + method
+                        + "; take it from this release's jar, and exclude that class from obfuscation");
+            }
         }
     }
 }

@@ -64,7 +64,7 @@ public final class Message {
 
     /** The keys to look it up by. */
     public List<String> keys() {
-        List<String> keys = new ArrayList<>(List.of(table.textOf(row + Abi.MESSAGE_KEYS).split(" ")));
+        List<String> keys = new ArrayList<>(Arrays.asList(table.textOf(row + Abi.MESSAGE_KEYS).split(" ")));
         keys.removeIf(String::isEmpty);
         return Collections.unmodifiableList(keys);
     }

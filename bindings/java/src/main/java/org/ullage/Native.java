@@ -12,9 +12,12 @@ final class Native {
     private Native() {}
 
     /** The glue throws what this returns. */
-    static UllageException failure(int code, byte[] message, boolean retriable, boolean possiblyStored) {
+    static Throwable failure(int code, byte[] message, boolean retriable, boolean possiblyStored) {
         return new UllageException(ErrorCode.of(code), Text.decode(message), retriable, possiblyStored);
     }
+
+    /** Binds another of these methods, and returns whether the glue has it. */
+    static native boolean bind(byte[] name, byte[] signature);
 
     static native byte[] version();
     static native boolean propertyIsUsers(byte[] name);

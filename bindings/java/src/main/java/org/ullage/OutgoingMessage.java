@@ -6,6 +6,7 @@ import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 
@@ -129,7 +130,10 @@ public final class OutgoingMessage {
 
         /** Sets the keys to look it up by. RocketMQ splits them at spaces. */
         public Builder keys(String... keys) {
-            this.keys = Text.encode(String.join(" ", List.of(keys)), "keys");
+            for (String key : keys) {
+                Objects.requireNonNull(key, "a key");
+            }
+            this.keys = Text.encode(String.join(" ", keys), "keys");
             return this;
         }
 
@@ -142,7 +146,7 @@ public final class OutgoingMessage {
         /** Adds a property. Neither part may be empty, or hold U+0000 to U+0002. */
         public Builder property(String name, String value) {
             byte[] encodedName = Text.encode(name, "a property's name");
-            properties.addAll(List.of(encodedName, Text.encode(value, "a property's value")));
+            Collections.addAll(properties, encodedName, Text.encode(value, "a property's value"));
             return this;
         }
 

@@ -1,7 +1,7 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.ullage.Log.Level;
 
 /** Runs the listener on threads that wait in the core themselves. One starts when none is idle. */
 final class PoolDispatcher extends Dispatcher {

@@ -2,6 +2,7 @@ package org.ullage;
 
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
@@ -95,7 +96,7 @@ public final class Producer extends Resource implements AutoCloseable {
      * @throws InterruptedException if the thread is interrupted; the message may still be stored
      */
     public SendResult send(OutgoingMessage message) throws InterruptedException {
-        return sendBatch(List.of(message)).get(0);
+        return sendBatch(listOf(message)).get(0);
     }
 
     /**
@@ -105,7 +106,7 @@ public final class Producer extends Resource implements AutoCloseable {
      * @throws InterruptedException if the thread is interrupted; the messages may still be stored
      */
     public List<SendResult> sendBatch(List<OutgoingMessage> messages) throws InterruptedException {
-        return Hooks.aroundSend(hook, List.copyOf(messages), batch -> {
+        return Hooks.aroundSend(hook, copyOf(messages), batch -> {
             byte[] records = OutgoingMessage.join(batch);
             Table table = new Table(callInterruptibly(producer -> Native.producerSend(producer, records, batch.size())));
             List<SendResult> stored = new ArrayList<>();
@@ -130,7 +131,7 @@ public final class Producer extends Resource implements AutoCloseable {
      */
     public CompletableFuture<SendResult> sendAsync(OutgoingMessage message, Duration wait) {
         Deadline deadline = new Deadline(wait);
-        return Hooks.aroundSend(hook, List.of(message), one -> {
+        return Hooks.aroundSend(hook, listOf(message), one -> {
             long tag = results.reserve(1);
             CompletableFuture<SendResult> future = results.expect(tag);
             enqueueOrRefuse(tag, 1, deadline, (producer, waitMs) ->
@@ -147,13 +148,15 @@ public final class Producer extends Resource implements AutoCloseable {
     /** Like {@link #sendAsync(OutgoingMessage, Duration)}, for a batch as in {@link #sendBatch}. */
     public CompletableFuture<List<SendResult>> sendBatchAsync(List<OutgoingMessage> messages, Duration wait) {
         Deadline deadline = new Deadline(wait);
-        return Hooks.aroundSend(hook, List.copyOf(messages), batch -> enqueueBatch(batch, deadline));
+        return Hooks.aroundSend(hook, copyOf(messages), batch -> enqueueBatch(batch, deadline));
     }
 
     private CompletableFuture<List<SendResult>> enqueueBatch(List<OutgoingMessage> batch, Deadline deadline) {
         if (batch.isEmpty()) {
-            return CompletableFuture.failedFuture(
+            CompletableFuture<List<SendResult>> refused = new CompletableFuture<>();
+            refused.completeExceptionally(
                     new UllageException(ErrorCode.INVALID_MESSAGE, "a batch needs at least one message"));
+            return refused;
         }
         byte[] records = OutgoingMessage.join(batch);
         long firstTag = results.reserve(batch.size());
@@ -176,7 +179,7 @@ public final class Producer extends Resource implements AutoCloseable {
      */
     public void sendOneWay(OutgoingMessage message, Duration wait) throws InterruptedException {
         Deadline deadline = new Deadline(wait);
-        Hooks.aroundSend(hook, List.of(message), one -> {
+        Hooks.aroundSend(hook, listOf(message), one -> {
             enqueue(deadline, (producer, waitMs) -> Native.producerSendOneWay(producer, one.get(0).record, waitMs));
             return null;
         });
@@ -191,7 +194,7 @@ public final class Producer extends Resource implements AutoCloseable {
     public Transaction transaction(OutgoingMessage message) throws InterruptedException {
         CompletableFuture<Transaction> begun = new CompletableFuture<>();
         try {
-            return Hooks.aroundSend(hook, List.of(message), one -> callInterruptibly(producer -> {
+            return Hooks.aroundSend(hook, listOf(message), one -> callInterruptibly(producer -> {
                 long[] token = new long[1];
                 Table table = new Table(Native.producerBeginTransaction(producer, one.get(0).record, token));
                 begun.complete(new Transaction(this, token[0], new SendResult(table, 0)));
@@ -212,7 +215,7 @@ public final class Producer extends Resource implements AutoCloseable {
      */
     public Message request(OutgoingMessage message, Duration timeout) throws InterruptedException {
         long timeoutMs = Deadline.millis(timeout, "the timeout");
-        return Hooks.aroundSend(hook, List.of(message), one -> {
+        return Hooks.aroundSend(hook, listOf(message), one -> {
             byte[] reply = callInterruptibly(producer -> Native.producerRequest(producer, one.get(0).record, timeoutMs));
             return new Message(new Table(reply), 0);
         });
@@ -224,7 +227,7 @@ public final class Producer extends Resource implements AutoCloseable {
      */
     public CompletableFuture<Message> requestAsync(OutgoingMessage message, Duration timeout) {
         long timeoutMs = Deadline.millis(timeout, "the timeout");
-        return Hooks.aroundSend(hook, List.of(message), one -> {
+        return Hooks.aroundSend(hook, listOf(message), one -> {
             long tag = results.reserve(1);
             CompletableFuture<Message> reply = results.expect(tag).thenApply(SendResult::reply);
             enqueueOrRefuse(tag, 1, new Deadline(ROOM_TIMEOUT), (producer, waitMs) ->
@@ -252,7 +255,7 @@ public final class Producer extends Resource implements AutoCloseable {
     public boolean reply(Message request, OutgoingMessage reply) throws InterruptedException {
         byte[] topic = Text.topic(request.topic());
         byte[] broker = request.queue().encodedBroker();
-        return Hooks.aroundSend(hook, List.of(reply), one -> callInterruptibly(producer ->
+        return Hooks.aroundSend(hook, listOf(reply), one -> callInterruptibly(producer ->
                 Native.producerReply(producer, topic, broker, request.storedProperties(), one.get(0).record)));
     }
 
@@ -265,6 +268,16 @@ public final class Producer extends Resource implements AutoCloseable {
     public void recall(String recallHandle) throws InterruptedException {
         byte[] encoded = Text.encode(recallHandle, "the handle");
         runInterruptibly(producer -> Native.producerRecall(producer, encoded));
+    }
+
+    private static List<OutgoingMessage> listOf(OutgoingMessage message) {
+        return Collections.singletonList(Objects.requireNonNull(message, "message"));
+    }
+
+    private static List<OutgoingMessage> copyOf(List<OutgoingMessage> messages) {
+        List<OutgoingMessage> copy = new ArrayList<>(messages);
+        copy.forEach(message -> Objects.requireNonNull(message, "a message"));
+        return copy;
     }
 
     private void enqueueOrRefuse(long firstTag, int count, Deadline deadline, Offer offer) {

@@ -1,7 +1,7 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
 import java.time.Duration;
+import org.ullage.Log.Level;
 
 /**
  * A thread that polls a handle until that has closed and has nothing more to give. It does not refer

@@ -1,23 +1,23 @@
 package org.ullage;
 
-import java.lang.System.Logger.Level;
-import java.lang.ref.Cleaner;
-import java.lang.ref.Reference;
 import java.time.Duration;
 import java.util.function.LongConsumer;
 import java.util.function.LongFunction;
+import org.ullage.Log.Level;
 
 /** The owner of a handle. If it is collected while open, the handle is closed for it. */
 abstract class Resource {
     static final Duration CLOSE_TIMEOUT = Duration.ofSeconds(10);
-    static final Cleaner CLEANER = Cleaner.create();
 
     final Handle handle;
+    private final Cleanup cleanup;
+    /** Written after each call, so that the resource is not collected during it. Java 8 has no reachability fence. */
+    private volatile boolean wasUsed;
 
     /** {@code close} must not refer to the resource, or that is never collected. */
     Resource(Handle handle, LongConsumer close) {
         this.handle = handle;
-        CLEANER.register(this, () -> {
+        cleanup = Cleanup.register(this, () -> {
             if (!handle.isReleased()) {
                 Threads.runAside(() -> closeAbandoned(handle, close));
             }
@@ -35,7 +35,7 @@ abstract class Resource {
 
     final void leaveHandle() {
         handle.leave();
-        Reference.reachabilityFence(this);
+        wasUsed = true;
     }
 
     final <T> T call(LongFunction<T> call) {
@@ -82,6 +82,8 @@ abstract class Resource {
 
     final void closeHandle(LongConsumer close) {
         handle.closeWith(close);
-        Reference.reachabilityFence(this);
+        wasUsed = true;
+        // With the handle released this closes nothing, and only ends the watch.
+        cleanup.run();
     }
 }

@@ -3,6 +3,8 @@ package org.ullage;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.time.Duration;
+import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 
@@ -50,7 +52,7 @@ final class Text {
 
     /** Texts that each end with a zero byte. */
     static List<String> decodeList(byte[] bytes) {
-        List<String> parts = List.of(decode(bytes).split("\0", -1));
-        return parts.subList(0, parts.size() - 1);
+        List<String> parts = Arrays.asList(decode(bytes).split("\0", -1));
+        return Collections.unmodifiableList(parts.subList(0, parts.size() - 1));
     }
 }

@@ -20,9 +20,20 @@ final class Threads {
     private Threads() {}
 
     static Thread daemon(String name, Runnable task) {
-        Thread thread = new Thread(null, task, name, 0, false);
+        Thread thread = withoutThreadLocals(name, task);
         thread.setDaemon(true);
         return thread;
+    }
+
+    /** A thread of ours outlives the request that happened to start it. Java 8 cannot keep it from inheriting. */
+    private static Thread withoutThreadLocals(String name, Runnable task) {
+        try {
+            return Thread.class
+                    .getConstructor(ThreadGroup.class, Runnable.class, String.class, long.class, boolean.class)
+                    .newInstance(null, task, name, 0L, false);
+        } catch (ReflectiveOperationException onJava8) {
+            return new Thread(task, name);
+        }
     }
 
     static void runAside(Runnable task) {

@@ -1,7 +1,5 @@
 package org.ullage;
 
-import java.lang.ref.Cleaner;
-
 /**
  * A message that its broker holds back until the local work has ended. It is ended once.
  *
@@ -19,14 +17,14 @@ public final class Transaction implements AutoCloseable {
     private final long token;
     private final SendResult result;
     private final Leaver leaver;
-    private final Cleaner.Cleanable leave;
+    private final Cleanup leave;
 
     Transaction(Producer producer, long token, SendResult result) {
         this.producer = producer;
         this.token = token;
         this.result = result;
         leaver = new Leaver(producer.handle, token);
-        leave = Resource.CLEANER.register(this, leaver);
+        leave = Cleanup.register(this, leaver);
     }
 
     /** That of the half message. Its id is the one that the checker and consumers see. */
@@ -56,7 +54,7 @@ public final class Transaction implements AutoCloseable {
     /** Leaves the outcome to the checker, unless the transaction has ended. */
     @Override
     public void close() {
-        leave.clean();
+        leave.run();
     }
 
     /** It also runs if the transaction is forgotten and collected. */

@@ -27,7 +27,7 @@ import org.ullage.Sending;
 public final class Spans {
     private static final String MESSAGE_ID = "messaging.message.id";
 
-    private static final TextMapGetter<Map<String, String>> PROPERTIES = new TextMapGetter<>() {
+    private static final TextMapGetter<Map<String, String>> PROPERTIES = new TextMapGetter<Map<String, String>>() {
         @Override
         public Iterable<String> keys(Map<String, String> properties) {
             return properties.keySet();
