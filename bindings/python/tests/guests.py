@@ -13,6 +13,7 @@ import sys
 import threading
 import traceback
 import weakref
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from support import PATIENCE, TOPIC, consumer_of, fill, producer_of, wait_until
@@ -42,7 +43,7 @@ def threads_named(prefix):
     names = []
     for task in Path("/proc/self/task").iterdir():
         try:
-            names.append((task / "comm").read_text())
+            names.append((task / "comm").read_text().strip())
         except OSError:  # It has just ended.
             continue
     names += [thread.name for thread in threading.enumerate()]
@@ -57,14 +58,37 @@ def pre_fork(address):
             with message:
                 if message.body == b"5":
                     if os.fork() == 0:
-                        for action in message.ack, consumer.poll, lambda: producer.send(TOPIC, "x"):
+                        for action in message.ack, consumer.poll:
                             refused(action, ullage.ErrorCode.FORKED)
-                        with producer_of(address) as own:
-                            own.send(TOPIC, "11")
+                        producer.send(TOPIC, "11")
                         sys.exit(0)
                     assert os.wait()[1] == 0
                 elif message.body == b"11":
                     consumer.begin_close()
+
+
+def inherit_a_producer(address):
+    """Each process sends its own buffer once, under the options as they were at the fork."""
+    producer, closed = producer_of(address), producer_of(address)
+    closed.close()
+    producer.set("send_linger_ms", 10_000)
+    buffered = producer.send_async(TOPIC, "the parent's")
+    if os.fork() == 0:
+        refused(lambda: closed.send(TOPIC, "x"), ullage.ErrorCode.CLOSED)
+        together = threading.Barrier(4)
+
+        def send(_):
+            together.wait()
+            return producer.send_async(TOPIC, "the child's")
+
+        with ThreadPoolExecutor(4) as pool:
+            futures = list(pool.map(send, range(4)))
+        assert not wait(futures, 0.2).done
+        assert producer.stats()["unfinished"] == 4
+        sys.exit(0)
+    assert os.wait()[1] == 0
+    producer.close()
+    assert buffered.result(0).attempts == 1
 
 
 def send_from_pool(address):

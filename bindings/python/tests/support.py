@@ -1,5 +1,7 @@
 """What the tests and their child processes share. One topic and one group serve them all."""
 
+import asyncio
+import functools
 import time
 
 import ullage
@@ -16,6 +18,21 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.005)
+
+
+async def await_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        await asyncio.sleep(0.005)
+
+
+def on_event_loop(test):
+    @functools.wraps(test)
+    def run(**fixtures):
+        asyncio.run(asyncio.wait_for(test(**fixtures), 2 * PATIENCE))
+
+    return run
 
 
 def producer_of(name_servers, **options):

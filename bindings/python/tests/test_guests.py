@@ -33,6 +33,7 @@ def visit(name, address, **environment):
     ("name", "stored", "finished"),
     [
         ("pre_fork", 12, 12),
+        ("inherit_a_producer", 15, 0),
         ("process_pool", 12, 12),
         ("children_end_without_close", 611, 0),
         ("child_ends_before_its_thread", 12, 0),
@@ -88,7 +89,9 @@ def test_a_missing_library_is_an_import_error(tmp_path):
     assert "missing.so" in run.stderr
 
 
-@pytest.mark.parametrize("name", ["handler_consumer.py", "asyncio_consumer.py"])
+@pytest.mark.parametrize(
+    "name", ["handler_consumer.py", "asyncio_consumer.py", "thread_pool_worker.py"]
+)
 def test_an_example_consumes_what_the_other_sends_and_stops_on_sigterm(cluster, address, name):
     sent = python(EXAMPLES / "producer.py", address)
     assert sent.returncode == 0, sent.stderr

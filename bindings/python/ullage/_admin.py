@@ -7,6 +7,7 @@ from ctypes import byref, c_uint64
 from datetime import datetime
 from typing import Any, Literal
 
+from ._awaiting import awaitable
 from ._client import CLOSE_SECONDS, Client
 from ._native import call, create, fetch_text, lib
 from ._queue import position_arguments
@@ -17,7 +18,10 @@ _ALL = 2**64 - 1
 
 
 class Admin(Client):
-    """Manages topics and groups, as docs/admin.md describes. It takes options as `Producer` does."""
+    """Manages topics and groups, as docs/admin.md describes. It takes options as `Producer` does.
+
+    Each call that asks a server has an awaitable form, with an `a` before its name.
+    """
 
     __slots__ = ("_handle",)
 
@@ -104,3 +108,14 @@ class Admin(Client):
         """Refuses new calls, waits for those under way, and disconnects."""
         if not self._is_inherited():
             self._call(lib.admin_close, milliseconds(timeout, "timeout"))
+
+    acreate_topic = awaitable(create_topic)
+    adelete_topic = awaitable(delete_topic)
+    aroute = awaitable(route)
+    aresize_topic = awaitable(resize_topic)
+    agroup_status = awaitable(group_status)
+    areset_offsets = awaitable(reset_offsets)
+    adead_letters = awaitable(dead_letters)
+    areplay_dead_letters = awaitable(replay_dead_letters)
+    aabandoned_transactions = awaitable(abandoned_transactions)
+    aresume_transactions = awaitable(resume_transactions)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 from ._abandoned import close_when_abandoned
+from ._awaiting import in_thread
 from ._errors import UllageError
 from ._values import Duration
 
@@ -33,6 +34,12 @@ class Client(ABC):
     @abstractmethod
     def close(self, timeout: Duration = CLOSE_SECONDS) -> None: ...
 
+    async def aclose(self, timeout: Duration = CLOSE_SECONDS) -> None:
+        """`close` under asyncio. If it is cancelled, the close goes on."""
+        import asyncio
+
+        await asyncio.shield(in_thread(self.close, timeout))
+
     def _is_inherited(self) -> bool:
         return self._process != os.getpid()
 
@@ -42,6 +49,13 @@ class Client(ABC):
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         with closing_after(kind):
             self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with closing_after(kind):
+            await self.aclose()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} cannot be pickled or copied; make a new one")

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+)
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, Union
+from typing import Any, Generic, TypeVar, Union
 
-from ._client import CLOSE_SECONDS, Client, closing_after
+from ._awaiting import in_thread
+from ._client import CLOSE_SECONDS, Client
 from ._constants import Outcome
 from ._errors import invalid
 from ._events import Allocator, Listener, serve_events
@@ -21,12 +30,10 @@ from ._values import Duration, FilePath, check_callback, configure, integer, mil
 from ._waiting import Deadline, interruptible, start_thread
 from ._workers import Workers
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 T = TypeVar("T")
-Handler = Callable[[Message], Union[Outcome, bool, None]]
-BatchHandler = Callable[[list[Message]], Union[Outcome, bool, None]]
+Verdict = Union[Outcome, bool, None]
+Handler = Callable[[Message], Verdict]
+BatchHandler = Callable[[list[Message]], Verdict]
 
 _ABANDON_MS = 1000
 _READ_AHEAD = 256
@@ -206,6 +213,21 @@ class Consumer(Client):
         self.start_batches(handler)
         self._serve()
 
+    async def arun(self, handler: Callable[[Message], Awaitable[Verdict]]) -> None:
+        """`run` for an `async def` handler, which runs in up to `concurrency` tasks.
+
+        Cancelling this closes the consumer. It lets the running handlers finish first.
+        """
+        from ._tasks import Tasks
+
+        await Tasks(self._member, handler, batches=False).run()
+
+    async def arun_batches(self, handler: Callable[[list[Message]], Awaitable[Verdict]]) -> None:
+        """Like `arun`, with lists of up to `batch_size` messages."""
+        from ._tasks import Tasks
+
+        await Tasks(self._member, handler, batches=True).run()
+
     def _serve(self) -> None:
         with self:
             self._member.has_ended.wait()
@@ -269,6 +291,16 @@ class Consumer(Client):
             member.finish_loops_of_thread()
             interruptible(call, lib.consumer_leave, member.handle, timeout_ms)
 
+    async def aleave(self, timeout: Duration = CLOSE_SECONDS) -> None:
+        """`leave` that lets other tasks finish their messages meanwhile."""
+        import asyncio
+
+        member, timeout_ms = self._member, milliseconds(timeout, "timeout")
+        self._redirect(lib.consumer_leave, 0)
+        if timeout_ms and asyncio.current_task() not in member.tasks:
+            self._finish_loops_of_task()
+            await in_thread(call, lib.consumer_leave, member.handle, timeout_ms)
+
     def rejoin(self) -> None:
         """Returns to the group after `leave`."""
         call(lib.consumer_rejoin, self._member.handle)
@@ -291,31 +323,36 @@ class Consumer(Client):
             self._member.close(milliseconds(timeout, "timeout"))
 
     async def aclose(self, timeout: Duration = CLOSE_SECONDS) -> None:
-        """`close` that lets other tasks finish their messages meanwhile."""
+        """`close` that lets other tasks finish their messages. From a handler it only begins."""
         import asyncio
 
         member, timeout_ms = self._member, milliseconds(timeout, "timeout")
         if self._is_inherited() or member.is_closed:
             return
         member.begin_close(timeout_ms)
-        me, deadline = asyncio.current_task(), Deadline(timeout_ms + WIND_DOWN_MS)
+        if asyncio.current_task() in member.tasks:
+            return
+        deadline = Deadline(timeout_ms + WIND_DOWN_MS)
         while not member.has_ended.is_set() and deadline.seconds_left():
-            member.finish_loops(
-                lambda _, task: isinstance(task, asyncio.Task) and (task is me or task.done())
-            )
+            self._finish_loops_of_task()
             await asyncio.sleep(0.005)
-        member.conclude()
+        await in_thread(member.conclude)
+
+    def _finish_loops_of_task(self) -> None:
+        """And those of tasks that have ended."""
+        import asyncio
+
+        me = asyncio.current_task()
+        self._member.finish_loops(
+            lambda _, task: isinstance(task, asyncio.Task) and (task is me or task.done())
+        )
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         if kind is not None:
             self._member.ledger.release_latest()
         super().__exit__(kind, *rest)
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         if kind is not None:
             self._member.ledger.release_latest()
-        with closing_after(kind):
-            await self.aclose()
+        await super().__aexit__(kind, *rest)

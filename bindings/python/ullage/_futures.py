@@ -6,14 +6,20 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ._client import log
 from ._constants import ErrorCode
 from ._errors import BufferFullError, StateError, UllageError, failure
+from ._line import Line
 from ._native import Owned, call, lib
 from ._results import Tagged, fetch_results
 from ._waiting import Deadline, start_thread
+
+if TYPE_CHECKING:
+    import asyncio
 
 _POLL_MS = 3_600_000
 _RESULTS_MAX = 1024
@@ -26,6 +32,8 @@ class Futures:
     def __init__(self, handle: Owned) -> None:
         self._handle = handle
         self._pending: dict[int, Future[Any]] = {}
+        self._awaited: dict[int, asyncio.Future[Any]] = {}
+        self._line = Line()
         self._first_tags = itertools.count(0, _TAGS_PER_SEND)
         self._progress = threading.Condition()
         self._thread = start_thread("ullage-results", self._collect)
@@ -46,7 +54,7 @@ class Futures:
         )
 
     def _expect(self, count: int, enqueue: Callable[[int], None]) -> list[Future[Any]]:
-        first = next(self._first_tags) % (1 << 63)
+        first = self._next_first_tag()
         futures: list[Future[Any]] = []
         try:
             for tag in range(first, first + count):
@@ -76,6 +84,48 @@ class Futures:
                 if not deadline.seconds_left():
                     raise
 
+    async def asend(self, messages: object, count: int, size: int, wait_ms: int) -> list[Any]:
+        def enqueue(first: int, slice_ms: int) -> None:
+            call(lib.producer_send_async, self._handle, messages, count, first, slice_ms)
+
+        return await self._await_results(count, enqueue, size, wait_ms)
+
+    async def arequest(
+        self, message: object, timeout_ms: int, size: int, wait_ms: int
+    ) -> list[Any]:
+        def enqueue(tag: int, slice_ms: int) -> None:
+            call(lib.producer_request_async, self._handle, message, tag, timeout_ms, slice_ms)
+
+        return await self._await_results(1, enqueue, size, wait_ms)
+
+    async def asend_one_way(self, message: object, size: int, wait_ms: int) -> list[None]:
+        enqueue = partial(call, lib.producer_send_one_way, self._handle, message)
+        await self._line.enter(enqueue, size, wait_ms)
+        return [None]
+
+    async def _await_results(
+        self, count: int, enqueue: Callable[[int, int], None], size: int, wait_ms: int
+    ) -> list[Any]:
+        import asyncio
+
+        loop, first = asyncio.get_running_loop(), self._next_first_tag()
+        futures = {tag: loop.create_future() for tag in range(first, first + count)}
+        self._awaited.update(futures)
+        try:
+            await self._line.enter(partial(enqueue, first), size, wait_ms)
+            results = [await future for future in futures.values()]
+        except BaseException:
+            for tag in futures:
+                self._awaited.pop(tag, None)
+            raise
+        for result in results:
+            if isinstance(result, UllageError):
+                raise result
+        return results
+
+    def _next_first_tag(self) -> int:
+        return next(self._first_tags) % (1 << 63)
+
     def _collect(self) -> None:
         try:
             while True:
@@ -86,17 +136,25 @@ class Futures:
         except UllageError as fault:
             # A fault can lose results, and no future may wait for ever.
             lost = failure(fault.code, str(fault), possibly_stored=True)
-            self._complete_all([(tag, lost) for tag in list(self._pending)])
+            self._complete_all([(tag, lost) for tag in [*self._pending, *self._awaited]])
 
     def _complete_all(self, results: Iterable[Tagged]) -> None:
+        # Each event loop is woken once for all of its results.
+        by_loop: dict[asyncio.AbstractEventLoop, list[tuple[asyncio.Future[Any], object]]] = {}
         for tag, result in results:
-            self._complete(tag, result)
+            if awaited := self._awaited.pop(tag, None):
+                by_loop.setdefault(awaited.get_loop(), []).append((awaited, result))
+            else:
+                self._complete(tag, result)
+        for loop, share in by_loop.items():
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(_resolve, share)
         with self._progress:
             self._progress.notify_all()
 
     def _complete(self, tag: int, result: object) -> None:
         future = self._pending.get(tag)
-        if future is None:  # Ctrl-C came just as the send was accepted.
+        if future is None:  # Its task was cancelled, or Ctrl-C came just as the send was accepted.
             return
         try:
             if isinstance(result, UllageError):
@@ -124,3 +182,9 @@ class Futures:
         """Waits for the last results, once the producer is closed."""
         if not self._is_own_thread():
             self._thread.join(deadline.seconds_left() + _WIND_DOWN_SECONDS)
+
+
+def _resolve(results: list[tuple[asyncio.Future[Any], object]]) -> None:
+    for future, result in results:
+        if not future.cancelled():
+            future.set_result(result)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Optional, TypeVar
 
@@ -52,19 +53,23 @@ def _run(hook: Callable[..., T] | None, *arguments: object) -> T | None:
         return None
 
 
-def send_with_hook(
-    hook: AroundSend, messages: list[_abi.Message], send: Callable[[object], list[T]]
-) -> list[T]:
-    """`send` takes an array, and returns something for each message."""
+@contextmanager
+def around_sending(
+    hook: AroundSend, messages: list[_abi.Message]
+) -> Iterator[tuple[object, list[Any]]]:
+    """Gives the array to send, and a list in which to put what came of each message."""
     # The hook's properties go into copies, and `messages` keeps alive what those point to.
     copies, afters = [_abi.Message.from_buffer_copy(message) for message in messages], []
+    outcomes: list[Any] = []
     try:
         for copy in copies:
             topic, tags, keys = (decode(text or b"") for text in (copy.topic, copy.tags, copy.keys))
             sending = Sending(topic, tags, keys.split(), copy.body_size, {})
             afters.append(_run(hook, sending))
             add_properties(copy, sending.added_properties)
-        outcomes = send((_abi.Message * len(copies))(*copies))
+        natives: Any = (_abi.Message * len(copies))(*copies)
+        natives.originals = messages  # A thread may read it after its caller has given up.
+        yield natives, outcomes
     except BaseException as error:
         for after in afters:
             _run(after, None, error)
@@ -74,7 +79,6 @@ def send_with_hook(
             outcome.add_done_callback(partial(_end_of_future, after))
         else:
             _run(after, _result_in(outcome), None)
-    return outcomes
 
 
 def _end_of_future(after: AfterSend | None, future: Future[Any]) -> None:

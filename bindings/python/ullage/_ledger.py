@@ -88,6 +88,10 @@ class Ledger:
             self._wake_ups.put(None)
         return True
 
+    def acknowledge_at_flush(self, tokens: Iterable[int]) -> None:
+        """For a caller that is about to flush."""
+        self._acks.update(tokens)
+
     def forget(self, tokens: Iterable[int], outcome: Outcome) -> None:
         """For messages that the caller settles itself, after the queued ones."""
         self.flush()

@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ctypes import byref, c_size_t, c_void_p
+from typing import TYPE_CHECKING
 
 from ._constants import ErrorCode, Outcome
 from ._errors import ClosedError, failure, invalid
@@ -17,6 +18,9 @@ from ._message import Message, Table
 from ._native import Owned, call, create, fetch_text, lib
 from ._values import Duration, milliseconds, option, text
 from ._waiting import Deadline
+
+if TYPE_CHECKING:
+    import asyncio
 
 # A poll ends early while an event waits for its answer. This keeps it from spinning meanwhile.
 EARLY_RETURN_PAUSE_SECONDS = 0.002
@@ -33,6 +37,10 @@ class Member:
         self.ledger = Ledger(self.handle)
         self.threads: set[threading.Thread] = set()
         """Those that run the application's callbacks."""
+        self.event_loop: asyncio.AbstractEventLoop | None = None
+        """The one that `arun` is running on."""
+        self.tasks: dict[asyncio.Task[None], Table] = {}
+        """Those that run the handler there."""
         self.has_ended = threading.Event()
         self.is_closed = False
         self.has_workers = False
@@ -68,6 +76,28 @@ class Member:
     def check_no_workers(self) -> None:
         if self.has_workers:
             raise failure(ErrorCode.INVALID_STATE, "a handler receives this consumer's messages")
+
+    def prepare_for_handler(self) -> None:
+        self.check_no_workers()
+        # The default limits polls only once it has been set.
+        with suppress(ClosedError):
+            self.set("concurrency", self.get("concurrency"))
+        self._use_batch_size(None)
+        if self.hook:
+            self.hook.covers_blocks = False
+
+    def take_ready(self, table: Table) -> list[Message]:
+        """`take` for a handler, with no wait."""
+        batch = c_void_p()
+        try:
+            call(lib.consumer_poll, self.handle, 0, byref(batch))
+            return table.fill(batch) if batch else []
+        except BaseException:
+            if batch:
+                lib.consumer_settle_batch(self.handle, batch, Outcome.RELEASE, 0, None, None)
+            raise
+        finally:
+            lib.batch_free(batch)
 
     def take(self, table: Table, timeout_ms: int, size: int | None = None) -> list[Message]:
         """Fills the table with the next batch, unless the time is up first."""
@@ -125,9 +155,10 @@ class Member:
     def close_table(self, table: Table) -> None:
         """Gives back what was read ahead. A token counts once, so this can be repeated."""
         table.expires = 0
-        unreached = table.tokens[table.reached :]
-        self.ledger.forget(unreached, Outcome.RELEASE)
-        settle_quietly(self.handle, unreached, Outcome.RELEASE)
+        self.ledger.flush()
+        if unreached := table.tokens[table.reached :]:
+            self.ledger.forget(unreached, Outcome.RELEASE)
+            settle_quietly(self.handle, unreached, Outcome.RELEASE)
         self._open_tables.discard(table)
 
     def recall(self) -> None:
@@ -149,6 +180,13 @@ class Member:
         self.finish_loops(lambda thread, _: thread == me)
 
     def is_own_thread(self) -> bool:
+        """Whether a drain needs the calling thread, which must therefore not wait for one."""
+        if self.event_loop:
+            import asyncio
+
+            with suppress(RuntimeError):  # This thread runs no event loop.
+                if asyncio.get_running_loop() is self.event_loop:
+                    return True
         me = threading.get_ident()
         return any(thread.ident == me for thread in self.threads.copy())
 

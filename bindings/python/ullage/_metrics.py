@@ -20,7 +20,7 @@ def metrics(*clients: Consumer | Producer) -> str:
             client._member.ledger.flush()
             consumers.append(client._member.handle)
         elif isinstance(client, Producer):
-            producers.append(client._handle)
+            producers.append(client._sender.handle)
         else:
             raise TypeError(f"metrics takes consumers and producers, not {type(client).__name__}")
     return fetch_text(lib.metrics, *_counted(consumers), *_counted(producers))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from ctypes import byref, c_uint64
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ._client import log
-from ._constants import TransactionState
-from ._errors import until_stopped
+from ._constants import ErrorCode, TransactionState
+from ._errors import failure, until_stopped
 from ._native import Owned, call, fetch, lib
 from ._results import SendResult, fetch_results, stored
 from ._view import MessageView, view_of_batch
@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Checker = Callable[[MessageView], TransactionState]
+AsyncChecker = Callable[[MessageView], Awaitable[TransactionState]]
 
 _POLL_MS = 3_600_000
+_ASYNC_CHECK_SECONDS = 30.0
 
 
 class Transaction:
@@ -72,6 +74,48 @@ class Transaction:
         if kind is None and self._leave.alive:
             self.commit()
         self._leave()
+
+
+class BeginningTransaction:
+    """What `Producer.atransaction` returns. `async with` and `await` both give the `Transaction`."""
+
+    __slots__ = ("_begin", "_transaction")
+
+    def __init__(self, begin: Coroutine[Any, Any, Transaction]) -> None:
+        self._begin = begin
+
+    def __await__(self) -> Generator[Any, None, Transaction]:
+        return self._begin.__await__()
+
+    async def __aenter__(self) -> Transaction:
+        self._transaction = await self._begin
+        return self._transaction
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._transaction.__exit__(kind)
+
+
+def on_running_loop(checker: AsyncChecker) -> Checker:
+    """Lets the checks' thread ask a coroutine function."""
+    import asyncio
+
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        why = "check_transaction is a coroutine function, so make the producer on its event loop"
+        raise failure(ErrorCode.INVALID_STATE, why) from None
+
+    async def check(half: MessageView) -> TransactionState:
+        return await checker(half)
+
+    def ask(half: MessageView) -> TransactionState:
+        answer = asyncio.run_coroutine_threadsafe(check(half), loop)
+        try:
+            return answer.result(_ASYNC_CHECK_SECONDS)
+        finally:
+            answer.cancel()
+
+    return ask
 
 
 def poll_check(producer: Owned, timeout_ms: int) -> MessageView | None:

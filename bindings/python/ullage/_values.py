@@ -61,11 +61,11 @@ def unix_ms(time: datetime, what: str) -> int:
     return round(time.timestamp() * 1000)
 
 
-def check_callback(callback: object, what: str) -> None:
+def check_callback(callback: object, what: str, advice: str = "") -> None:
     if not callable(callback):
         raise TypeError(f"{what} must be callable, not {type(callback).__name__}")
     if inspect.iscoroutinefunction(callback):
-        raise TypeError(f"{what} runs on a thread, so it cannot be a coroutine function")
+        raise TypeError(f"{what} runs on a thread, so it cannot be a coroutine function{advice}")
 
 
 def _spell(value: object, name: str) -> str:

@@ -26,7 +26,7 @@ class Workers:
         self, owner: object, member: Member, handler: Callable[[Any], object], batches: bool
     ) -> None:
         """`owner` is the consumer, which must not be collected while the threads run."""
-        check_callback(handler, "the handler")
+        check_callback(handler, "the handler", "; await `arun` for that")
         self._owner = owner
         self._member = member
         self._handler = handler
@@ -35,14 +35,9 @@ class Workers:
         self._waiting = 0
 
     def start(self) -> None:
-        member = self._member
-        member.check_no_workers()
-        # The default limits polls only once it has been set.
-        member.set("concurrency", member.get("concurrency"))
-        if member.hook:
-            member.hook.covers_blocks = False
+        self._member.prepare_for_handler()
         self._add_thread()
-        member.has_workers = True
+        self._member.has_workers = True
 
     def _add_thread(self) -> None:
         with self._lock:
@@ -107,7 +102,7 @@ class Workers:
         hook, error = self._member.hook, None
         after = hook and hook.begin(argument if self._takes_batches else [first])
         try:
-            outcome = _outcome_of(self._handler(argument), first)
+            outcome = outcome_of(self._handler(argument), first)
         except BaseException as raised:
             log.exception("the handler failed at %r, so that is retried", first)
             outcome, error = Outcome.RETRY, raised
@@ -117,7 +112,7 @@ class Workers:
         return outcome
 
 
-def _outcome_of(returned: object, first: Message) -> Outcome:
+def outcome_of(returned: object, first: Message) -> Outcome:
     if returned is None or returned is True:
         return Outcome.ACK
     if isinstance(returned, Outcome):
