@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 
+from . import pythons
 from .cache import OLD_VERSIONS, VERSIONS, class_path, proxy_class_path
 from .cluster import LAYOUTS, Cluster
 from .processes import HarnessError
@@ -38,6 +39,8 @@ def _run(arguments: argparse.Namespace) -> None:
                 class_path(version)
             proxy_class_path(VERSIONS[-1])
             promtool()
+            for version in pythons.VERSIONS if arguments.old else ():
+                pythons.python(version)
         case "start":
             cluster = Cluster.start(
                 arguments.dir,
@@ -109,5 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     command("wait", "wait until every broker is registered and replicates")
     command("down", "kill every node and delete the stores")
     fetch = commands.add_parser("fetch", help="fetch RocketMQ's jars, and promtool")
-    fetch.add_argument("--old", action="store_true", help="also those of the release step")
+    fetch.add_argument(
+        "--old", action="store_true", help="also the release step's jars and Pythons"
+    )
     return parser

@@ -6,21 +6,22 @@ import shutil
 import subprocess
 import sys
 import uuid
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
-from harness import java_package
+from harness import java_package, pythons
 from harness.admin import Queue
 from harness.native import compile_program
 
 
-def python_runner(built):
+def python_runner(built, version=None):
     return [
         "env",
         f"PYTHONPATH={built.root / 'bindings/python'}",
         f"ULLAGE_LIBRARY={built.shared_library}",
-        sys.executable,
+        pythons.python(version) if version else sys.executable,
         built.root / "tests/bindings/runner.py",
     ]
 
@@ -41,6 +42,10 @@ RUNNERS = {
     "cpp": cpp_runner,
     "java": java_runner,
     "python": python_runner,
+}
+RELEASE_RUNNERS = {
+    f"python-{version.replace('.', '_')}": partial(python_runner, version=version)
+    for version in pythons.VERSIONS
 }
 
 SAMPLE_QUEUE = Queue("broker-b", 1)
@@ -129,9 +134,12 @@ SCENARIOS = {
 }
 
 
-@pytest.fixture(scope="module", params=RUNNERS)
+@pytest.fixture(
+    scope="module",
+    params=[*RUNNERS, *(pytest.param(name, marks=pytest.mark.release) for name in RELEASE_RUNNERS)],
+)
 def played(request, cluster, built):
-    command = RUNNERS[request.param](built)
+    command = (RUNNERS | RELEASE_RUNNERS)[request.param](built)
     prefix = f"{request.param}-{uuid.uuid4().hex[:8]}"
     for scenario, (prepare, _) in SCENARIOS.items():
         prepare(cluster.admin, f"{prefix}-{scenario}")

@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from harness import readme
+from harness import pythons, readme
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", "--no-cache-dir"]
 # The tests have no network, so the build uses the hatchling of their own environment.
@@ -72,3 +72,12 @@ def test_the_git_url_runs_the_readmes_example(build, python, built, cluster, tmp
     url = f"git+{built.root.as_uri()}#subdirectory=bindings/python"
     build("install", "--ignore-installed", f"--prefix={tmp_path / 'venv'}", url)
     run_example(python, cluster)
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("version", pythons.VERSIONS)
+def test_tasks_forks_and_signals_work_on_other_pythons(built, version):
+    environment = {**CLEAN, "ULLAGE_LIBRARY": str(built.shared_library)}
+    names = "arun", "awaiting", "guests", "loops"
+    tests = [built.root / f"bindings/python/tests/test_{name}.py" for name in names]
+    run(pythons.python(version), "-m", "pytest", "--quiet", *tests, env=environment)
