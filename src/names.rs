@@ -33,6 +33,11 @@ pub(crate) fn retry_topic(group: &str) -> String {
     format!("{RETRY_PREFIX}{group}")
 }
 
+/// Where a broker puts a topic's popped messages that were not acknowledged: without `enableRetryTopicV2`, and with it.
+pub(crate) fn pop_retry_topics(group: &str, topic: &str) -> [String; 2] {
+    ['_', '+'].map(|separator| format!("{RETRY_PREFIX}{group}{separator}{topic}"))
+}
+
 pub(crate) fn dead_letter_topic(group: &str) -> String {
     format!("{DEAD_LETTER_PREFIX}{group}")
 }

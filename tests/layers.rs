@@ -17,14 +17,16 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// The parts of the consumer that each may import. Its other modules are data and context, and `memory`, which is lent to parts.
-const PARTS: [(&str, &[&str]); 7] = [
+const PARTS: [(&str, &[&str]); 9] = [
     ("assign", &[]),
     ("pull", &[]),
+    ("pop", &[]),
+    ("sources", &["pull", "pop"]),
     ("dispatch", &[]),
     ("presence", &[]),
     ("sampler", &[]),
-    ("report", &["assign", "pull", "dispatch", "presence", "sampler"]),
-    ("root", &["assign", "pull", "dispatch", "presence", "sampler", "report"]),
+    ("report", &["assign", "pull", "pop", "sources", "dispatch", "presence", "sampler"]),
+    ("root", &["assign", "pull", "pop", "sources", "dispatch", "presence", "sampler", "report"]),
 ];
 
 const TEST_RIGS: [&str; 2] = ["rig", "fidelity"];

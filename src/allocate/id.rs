@@ -1,6 +1,6 @@
 //! The client id, which is all that one member can tell the others.
 //!
-//! `<ip>@<instance>#<16 hex digits>@ullage<version>.<strategy>.<weight>.<zone>`
+//! `<ip>@<instance>#<16 hex digits>@ullage<version>.<strategy>.<weight>.<zone>`, and then `.pop` for a member that pops
 //!
 //! Everything up to `ullage` is the same in every version. A later release may add fields to version 1
 //! if a reader that ignores them still computes the same shares; anything else needs a new strategy name
@@ -12,6 +12,7 @@ use super::{Settings, Strategy};
 
 const MARK: &str = "ullage";
 const VERSION: &str = "1";
+const POP_FIELD: &str = "pop";
 const RANDOM_DIGITS: usize = 16;
 const WEIGHTS: RangeInclusive<u32> = 1..=1000;
 const MAX_IP: usize = 45;
@@ -46,6 +47,16 @@ pub(crate) fn client_id(ip: &str, instance: &str, random: u64, settings: &Settin
         settings.weight.clamp(*WEIGHTS.start(), *WEIGHTS.end()),
         restrict(&settings.zone, "", MAX_ZONE).to_ascii_lowercase(),
     )
+}
+
+/// Makes that of a member that pops from the usual one.
+pub(crate) fn popping_id(id: &str) -> String {
+    format!("{id}.{POP_FIELD}")
+}
+
+/// Whether an id is that of a member of this library that pops.
+pub(crate) fn is_popping(id: &str) -> bool {
+    after_mark(id).is_some_and(|fields| fields.split('.').nth(4) == Some(POP_FIELD))
 }
 
 /// Rings of different sizes disagree as different strategies do, so the size is part of the name.

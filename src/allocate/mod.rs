@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 use crate::queue::Queue;
 use id::Kind;
-pub(crate) use id::client_id;
+pub(crate) use id::{client_id, is_popping, popping_id};
 pub(crate) use mistake::Mistake;
 pub(crate) use sticky::hash;
 pub(crate) use traffic::{Tally, WEIGHT_BITS, WEIGHT_MAX, weights_of};

@@ -18,7 +18,7 @@ use receive::Receiver;
 
 use super::callback::Handled;
 use super::tracer::Tracer;
-use crate::config::{Config, Model, Role};
+use crate::config::{Config, Model, Ordering, Role};
 use crate::consumer::{Core, Identity, Outcome, Position, Scope, Stats, Token};
 use crate::error::{Error, ErrorCode, Result};
 use crate::events::Event;
@@ -61,6 +61,10 @@ impl Consumer {
         let options = &config.options;
         if options.group.is_empty() {
             return Err(Error::new(ErrorCode::InvalidOption, "the option group is required"));
+        }
+        if options.model == Model::Pop && options.ordering == Ordering::Key {
+            let why = "model=pop cannot keep ordering=key, since a key's messages go to different members; use ordering=queue";
+            return Err(Error::new(ErrorCode::InvalidOption, why));
         }
         names::check_group(&Namespace::new(&options.namespace).wrap(&options.group))?;
         let (file, offsets) =
@@ -222,7 +226,8 @@ impl Consumer {
     /// A descriptor that is readable while `poll` or `poll_event` may have something, and after a close.
     /// Do not read or close it.
     pub fn readiness_descriptor(&self) -> Result<RawFd> {
-        let host = self.driver.lock()?;
+        let mut host = self.driver.lock()?;
+        host.core.note_descriptor();
         let readiness = host.readiness.get_or_try_init(Readiness::new);
         let descriptor =
             readiness.map_err(|cause| io_error("make the readiness descriptor", cause))?.descriptor();

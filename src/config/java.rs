@@ -60,7 +60,7 @@ pub(super) static SETTINGS: &[(&str, Meaning)] = &[
         Ignored("it changes how requests travel, and not what they do")),
     ("accessChannel rocketmq.access-channel traceMsgBatchNum",
         Ignored("traces go to `trace_topic`, in batches of the library's choice")),
-    ("popThresholdForQueue popInvisibleTime popBatchNums", Ignored("it concerns only POP")),
+    ("popThresholdForQueue popBatchNums", Ignored("each POP is sized by what can start")),
     ("pollTimeoutMillis topics", Ignored("each call names its own")),
     ("subscription subExpressionForAssign", Only(&[], "give topics and filters to subscribe")),
     ("connectBrokerByUser", Only(&["false"], "pulls go where the broker suggests; remove it")),

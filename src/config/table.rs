@@ -15,6 +15,7 @@ const ZONE: Word = Word(32, "_-");
 pub(crate) enum Model {
     Clustering,
     Broadcast,
+    Pop,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -196,9 +197,11 @@ options! {
     "Consumer" {
         /// Where to start when the group has no offset.
         from: Start = "last", StartPoint, [];
-        /// Whether members share the messages, or each gets all of them.
+        /// Whether members divide the queues, each gets all messages, or the broker hands them out one by one with
+        /// [POP](pop.md).
         model: Model = "clustering", Choice(&[
             ("clustering", Model::Clustering), ("broadcast", Model::Broadcast), ("broadcasting", Model::Broadcast),
+            ("pop", Model::Pop),
         ]), [Java("messageModel")];
         /// Where a broadcast member keeps its offsets. By default, `.ullage/GROUP.offsets` in the home directory,
         /// or `GROUP@INSTANCE.offsets` there if `instance_name` is set.
@@ -221,6 +224,9 @@ options! {
         /// How long a delivered message may stay unsettled before it is retried. With `ordering` it is only
         /// reported, unless this is set.
         consume_timeout_ms: Duration = "900000", Millis(10, 30 * DAY_MS), [Live, JavaIn("consumeTimeout", "min")];
+        /// Under `model=pop`, how long a message stays hidden after its member has crashed or frozen. A running member
+        /// renews it.
+        invisible_time_ms: Duration = "10000", Millis(1000, 3_600_000), [Live, Java("popInvisibleTime")];
         /// The longest that a finished message waits to be committed.
         commit_interval_ms: Duration = "1000", Millis(1, 600_000), [Live, Java("persistConsumerOffsetInterval")];
     }

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::marks::Steward;
 use super::topics::Subscriptions;
 use crate::cluster::BrokerRoute;
+use crate::error::{Error, ErrorCode};
 use crate::machine::Address;
 use crate::queue::Queue;
 use crate::time::Time;
@@ -38,6 +40,8 @@ pub(super) struct Node {
     pub is_list_stale: bool,
     /// When that list was asked for and when it came, if it showed no other member and is not stale.
     pub alone: Option<(Time, Time)>,
+    /// The members on that list that run this library and pop.
+    pub pop_members: Arc<[Steward]>,
 }
 
 /// Every node of the routes, by address.
@@ -51,6 +55,32 @@ pub(super) struct PeerSubscriptions {
     pub different: Vec<Subscriptions>,
     /// Some peer is yet to tell.
     pub is_incomplete: bool,
+    pub pop: PopPeers,
+}
+
+/// What only a member that pops needs to know of them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct PopPeers {
+    /// Some run another client. Java's pull the group's retry topic even while they pop.
+    pub has_foreigners: bool,
+    pub has_foreign_poppers: bool,
+    /// Until when a new peer's filters are waited for.
+    pub answers_awaited_until: Time,
+    /// Until when a peer whose filters cannot be known is taken to have other ones.
+    pub doubted_until: Time,
+    /// When members last pulled the topics, and the retry topic, as far as this one has seen.
+    pub pulled_until: Option<Time>,
+    pub retries_pulled_until: Option<Time>,
+}
+
+/// Why a node cannot be popped from.
+pub(super) fn pop_refusal(is_5: bool, is_proxied: bool) -> Option<Error> {
+    let why = match (is_5, is_proxied) {
+        (_, true) => "model=pop needs a direct connection to the brokers, since a proxy passes no POP on",
+        (false, _) => "model=pop needs RocketMQ 5, and the broker is older",
+        (true, false) => return None,
+    };
+    Some(Error::new(ErrorCode::Unsupported, why))
 }
 
 impl Nodes {

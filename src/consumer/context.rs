@@ -20,6 +20,11 @@ pub(crate) struct Application {
     pub has_callback: bool,
     /// Messages could be delivered, but every thread of the callback is busy.
     pub lacks_worker: bool,
+    /// Threads that wait in `poll`.
+    pub waiting_polls: u32,
+    /// The last poll found nothing, or the application waits on the readiness descriptor.
+    pub wants_messages: bool,
+    pub has_descriptor: bool,
 }
 
 /// What the root keeps for all parts. They read the first four, and add to the last two.

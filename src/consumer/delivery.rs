@@ -45,6 +45,8 @@ pub(crate) struct QueueInfo {
     /// Without the namespace.
     pub queue: Queue,
     pub is_retry: bool,
+    /// The topic that its messages were sent to, if that is another and the same for all.
+    pub first_topic: Option<String>,
     pub namespace: Namespace,
     /// The size of the last inflated body, as a guess at the next.
     pub inflated_hint: AtomicUsize,
@@ -52,7 +54,25 @@ pub(crate) struct QueueInfo {
 
 impl QueueInfo {
     pub fn new(queue: Queue, is_retry: bool, namespace: &Namespace) -> Arc<QueueInfo> {
-        Arc::new(QueueInfo { queue, is_retry, namespace: namespace.clone(), inflated_hint: 0.into() })
+        Arc::new(QueueInfo {
+            queue,
+            is_retry,
+            first_topic: None,
+            namespace: namespace.clone(),
+            inflated_hint: 0.into(),
+        })
+    }
+
+    /// For messages that are known to have been sent to `topic`, wherever they lie.
+    pub fn of_topic(queue: Queue, topic: &str, namespace: &Namespace) -> Arc<QueueInfo> {
+        let first_topic = (queue.topic != topic).then(|| topic.into());
+        Arc::new(QueueInfo {
+            queue,
+            is_retry: false,
+            first_topic,
+            namespace: namespace.clone(),
+            inflated_hint: 0.into(),
+        })
     }
 }
 

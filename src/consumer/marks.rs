@@ -12,6 +12,7 @@ use crate::wire::record::Head;
 pub(crate) const FIRST_START_QUEUE_ID: i32 = i32::MAX;
 
 const BOOKMARK_QUEUE_IDS: std::ops::Range<u64> = 1 << 20..1 << 30;
+const STEWARD_QUEUE_IDS: std::ops::Range<u64> = 5 << 28..3 << 29;
 const MARK_QUEUE_IDS: std::ops::Range<u64> = 3 << 29..(1 << 31) - (1 << 20);
 
 const ORIGIN_BITS: u32 = 19;
@@ -87,7 +88,58 @@ impl Mark {
     }
 }
 
-/// A message that the group has finished. While the queue still has it, the group's offset means what it did.
+/// What the inquiry into a topic's marks has come to, for one broker.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Beginning {
+    pub mark: Mark,
+    /// How many inquiries have pulled from the topic.
+    pub probes: u64,
+}
+
+impl Beginning {
+    /// The retry topic has no mark.
+    pub fn origin_of(beginning: Option<Beginning>) -> OriginId {
+        beginning.map_or(OriginId::PLAIN, |beginning| beginning.mark.origin)
+    }
+}
+
+/// Who vouches that a broker will pop a topic from the right place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Steward {
+    None,
+    /// Nobody, since the group has pulled.
+    Pulled,
+    /// By a hash of its id.
+    Member(i64),
+}
+
+impl Steward {
+    pub fn of(member: &str) -> Steward {
+        Steward::Member((hash(member) >> 3) as i64 + 2)
+    }
+
+    pub fn queue(group: &str, topic: &str, broker: &str) -> Queue {
+        spare_queue(group, broker, STEWARD_QUEUE_IDS, hash(topic))
+    }
+
+    pub fn encode(self) -> i64 {
+        match self {
+            Steward::None => 0,
+            Steward::Pulled => 1,
+            Steward::Member(tag) => tag,
+        }
+    }
+
+    pub fn decode(value: Option<i64>) -> Steward {
+        match value {
+            None | Some(..=0) => Steward::None,
+            Some(1) => Steward::Pulled,
+            Some(tag) => Steward::Member(tag),
+        }
+    }
+}
+
+/// A message that the group has finished, or popped. While the queue still has it, the group's offset means what it did.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Bookmark {
     pub offset: i64,

@@ -4,9 +4,10 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use crate::allocate::{self, Settings};
-use crate::config::Options;
+use crate::config::{Model, Options};
 use crate::error::{Error, ErrorCode, Result};
 use crate::names::{self, Namespace};
+use crate::queue::Queue;
 use crate::time::Time;
 
 /// What the host knows of where it runs.
@@ -58,8 +59,9 @@ pub(super) struct Member {
 }
 
 impl Identity {
-    fn next_id(&mut self, settings: &Settings) -> String {
-        allocate::client_id(&self.ip.to_string(), &self.instance, self.random.u64(..), settings)
+    fn next_id(&mut self, settings: &Settings, pops: bool) -> String {
+        let id = allocate::client_id(&self.ip.to_string(), &self.instance, self.random.u64(..), settings);
+        if pops { allocate::popping_id(&id) } else { id }
     }
 }
 
@@ -81,7 +83,7 @@ impl Member {
         let namespace = Namespace::new(&options.namespace);
         let group = namespace.wrap(&options.group);
         Member {
-            client_id: identity.next_id(&settings),
+            client_id: identity.next_id(&settings, options.model == Model::Pop),
             identity,
             settings,
             namespace,
@@ -143,6 +145,11 @@ impl Member {
         Ok(name)
     }
 
+    /// The queue as brokers know it.
+    pub fn on_the_wire(&self, shown: &Queue) -> Queue {
+        Queue::new(self.namespace.wrap(&shown.topic), &shown.broker, shown.id)
+    }
+
     pub fn leave(&mut self, until: Return) {
         self.state = State::Away(until);
     }
@@ -165,7 +172,7 @@ impl Member {
 
     /// It takes a new id: peers unlock in the name of one that vanishes, and such a request may still be under way.
     pub fn rejoin(&mut self) {
-        self.client_id = self.identity.next_id(&self.settings);
+        self.client_id = self.identity.next_id(&self.settings, allocate::is_popping(&self.client_id));
         self.state = State::InGroup;
     }
 

@@ -2,6 +2,7 @@
 //!
 //! - `assign` chooses which queues to read.
 //! - `pull` reads them, and owns their locks and offsets.
+//! - `pop` has the broker hand out their messages instead, and owns the receipts.
 //! - `dispatch` chooses which message runs next.
 //! - `memory` says who has room.
 //! - `presence` decides when the member leaves, returns and has closed.
@@ -14,18 +15,25 @@ mod assignment;
 mod context;
 mod delivery;
 mod dispatch;
+mod effect;
 mod limit;
 mod marks;
 mod member;
 mod memory;
 mod meters;
+mod pop;
 mod presence;
+mod probe;
 mod pull;
 mod report;
+mod retry_levels;
 mod root;
 mod sampler;
 mod scope;
+mod search;
 mod source;
+mod sources;
+mod status;
 mod topics;
 mod unpack;
 
@@ -33,8 +41,9 @@ pub(crate) use delivery::{Delivery, Stored};
 pub use delivery::{Outcome, Token};
 pub(crate) use marks::{Bookmark, Mark, OriginId};
 pub(crate) use member::Identity;
+pub(crate) use probe::{Probe, Target};
+pub(crate) use pull::OffsetTable;
 pub use pull::Position;
-pub(crate) use pull::{OffsetTable, Probe, Target};
 pub(crate) use report::Stats;
 pub(crate) use root::Core;
 pub use scope::Scope;

@@ -7,18 +7,21 @@ use super::assign::{self, Assigner, NodeUse};
 use super::context::{Application, Common, Outgoing};
 use super::delivery::{Delivery, Outcome, Token};
 use super::dispatch::{Dispatcher, QueueShare};
+use super::effect::Effect;
 use super::member::{Identity, Return, State};
 use super::memory::Memory;
+use super::pop::{self, Pops, Surroundings};
 use super::presence::{Drain, Presence, Verdict};
 use super::pull::{self, OffsetTable, Position, Pulls, Save};
 use super::report::{Report, Stats};
 use super::sampler::Sampler;
 use super::scope::Scope;
 use super::source::Ending;
+use super::sources::Sources;
 use super::topics::{RouteNews, TopicId};
 use crate::address::is_proxied;
 use crate::cluster::{Cluster, ClusterEvent};
-use crate::config::Config;
+use crate::config::{Config, Model};
 use crate::error::{Error, ErrorCode, Result};
 use crate::events::{Event, Events};
 use crate::flow::budget::Budget;
@@ -36,19 +39,20 @@ use crate::wire::reports::asking;
 enum Tag {
     Assign(assign::Request),
     Pull(pull::Request),
+    Pop(pop::Request),
 }
 
 pub(crate) struct Core {
     common: Common,
     cluster: Cluster<Tag>,
     assigner: Assigner,
-    pulls: Pulls,
+    sources: Sources,
     dispatcher: Dispatcher,
     memory: Memory,
     presence: Presence,
     sampler: Sampler,
     /// Empty between calls, and kept for its allocation.
-    effects: Vec<pull::Effect>,
+    effects: Vec<Effect>,
     /// When the group and the assignment next need work.
     group_due: Time,
     /// By when the host will call `advance`.
@@ -69,7 +73,10 @@ impl Core {
         Core {
             cluster: Cluster::new(options, random.u64(..)),
             assigner: Assigner::new(options.model),
-            pulls: Pulls::new(options, offsets, random.u64(..)),
+            sources: Sources {
+                pulls: Pulls::new(options, offsets, random.u64(..)),
+                pops: Pops::new(random.clone().u64(..)),
+            },
             dispatcher: Dispatcher::new(options, random.u64(..)),
             memory: Memory::new(budget),
             presence: Presence::new(now),
@@ -90,9 +97,12 @@ impl Core {
                 let is_break = |error: &&Error| !(request.is_pull() && error.code() == ErrorCode::TimedOut);
                 let failure =
                     result.as_ref().err().filter(is_break).filter(|_| is_proxied(&address)).cloned();
-                self.pulls.handle_reply(request, &address, result, &mut self.memory, cx);
+                self.sources.pulls.handle_reply(request, &address, result, &mut self.memory, cx);
                 let Some(failure) = failure else { return };
                 self.assigner.handle_proxied_failure(&address, &failure, now);
+            }
+            ClusterEvent::Reply { tag: Tag::Pop(request), address, result } => {
+                return self.sources.pops.handle_reply(request, &address, result, cx);
             }
             ClusterEvent::Route { topic, changed } => return self.handle_route(&topic, changed, now),
             ClusterEvent::Reply { tag: Tag::Assign(request), address, result } => {
@@ -111,11 +121,12 @@ impl Core {
         let changed = changed.map(|is_changed| self.cluster.routes.get(name).filter(|_| is_changed).cloned());
         match self.common.topics.note_look_up(id, changed, &mut self.common.events, now) {
             RouteNews::None => return,
-            RouteNews::Missing => return self.pulls.handle_missing_topic(id, &mut self.memory),
+            RouteNews::Missing => return self.sources.pulls.handle_missing_topic(id, &mut self.memory),
             RouteNews::Changed => self.assigner.handle_changed_route(&self.common.topics[id], now),
             RouteNews::First => {}
         }
-        self.pulls.handle_changed_route(id);
+        self.sources.pulls.handle_changed_route(id);
+        self.sources.pops.review();
         self.group_due = Time::ZERO;
     }
 
@@ -130,7 +141,7 @@ impl Core {
             }
             request::RESET_CONSUMER_CLIENT_OFFSET => {
                 return match offset_table(&frame.body) {
-                    Ok(table) => self.pulls.obey_offset_table(table, &mut self.memory, cx),
+                    Ok(table) => self.sources.pulls.obey_offset_table(table, &mut self.memory, cx),
                     Err(error) => cx.events.error(error.during("reading a request to reset offsets"), None),
                 };
             }
@@ -144,7 +155,7 @@ impl Core {
                     reply.json(&self.report(now, |report| report.subscriptions()))
                 }
                 (None, Some(topic)) => {
-                    reply.json(&serde_json::json!({"ullagePlaces": self.pulls.look_for_reset(topic, &mut self.memory, cx)}))
+                    reply.json(&serde_json::json!({"ullagePlaces": self.sources.pulls.look_for_reset(topic, &mut self.memory, cx)}))
                 }
                 (None, None) => reply.body(self.report(now, |report| report.running_info(started_at))),
             },
@@ -157,7 +168,7 @@ impl Core {
         let cx = &self.common.context(now);
         read(&Report {
             assigner: &self.assigner,
-            pulls: &self.pulls,
+            sources: &self.sources,
             dispatcher: &self.dispatcher,
             memory: &self.memory,
             cx,
@@ -167,19 +178,26 @@ impl Core {
     /// Passes on what the assigner has decided or learnt.
     fn follow_assigner(&mut self, now: Time) {
         if let Some(nodes) = self.assigner.poll_nodes() {
-            self.pulls.set_nodes(nodes);
+            self.sources.pops.set_nodes(nodes.clone());
+            self.sources.pulls.set_nodes(nodes);
         }
         for effect in self.assigner.take_effects() {
             let cx = &self.common.context(now);
             match effect {
+                assign::Effect::Assigned(topic) if cx.options.model == Model::Pop => {
+                    self.sources.pops.set_assignment(topic, self.assigner.assignment(topic))
+                }
                 assign::Effect::Assigned(topic) => {
-                    self.pulls.set_assignment(topic, self.assigner.assignment(topic))
+                    self.sources.pulls.set_assignment(topic, self.assigner.assignment(topic))
                 }
                 assign::Effect::PeersChanged => {
-                    self.pulls.set_peers(self.assigner.peer_subscriptions(), &mut self.memory, cx)
+                    let peers = self.assigner.peer_subscriptions();
+                    self.sources.pops.set_peers(peers.clone());
+                    self.sources.pulls.set_peers(peers, &mut self.memory, cx)
                 }
+                assign::Effect::Standing => self.group_due = Time::ZERO,
                 assign::Effect::Vanished { member, broker, address } => {
-                    self.pulls.unlock_for(&member, &broker, &address, cx)
+                    self.sources.pulls.unlock_for(&member, &broker, &address, cx)
                 }
                 assign::Effect::Disconnect(address) => {
                     // A request that went out later would open the connection again.
@@ -201,29 +219,31 @@ impl Core {
 
     /// Passes on what has happened to queues. It must run before dispatch next looks at one.
     fn follow_queues(&mut self, now: Time) {
-        self.pulls.swap_effects(&mut self.effects);
+        self.sources.pulls.swap_effects(&mut self.effects);
+        self.effects.extend(self.sources.pops.drain_effects());
         let (cx, dispatcher) = (&mut self.common.context(now), &mut self.dispatcher);
         for effect in self.effects.drain(..) {
             match effect {
-                pull::Effect::Ready { topic, queue } => dispatcher.offer(topic, queue),
-                pull::Effect::Recall { topic, queue } => {
-                    dispatcher.recall(topic, queue, &mut self.pulls, &mut self.memory, cx)
+                Effect::Ready { topic, queue } => dispatcher.offer(topic, queue),
+                Effect::Recall { topic, queue } => {
+                    dispatcher.recall(topic, queue, &mut self.sources, &mut self.memory, cx)
                 }
-                pull::Effect::Void { topic, tokens } => {
-                    dispatcher.void(topic, &tokens, &mut self.pulls, &mut self.memory, cx)
+                Effect::Void { topic, tokens } => {
+                    dispatcher.void(topic, &tokens, &mut self.sources, &mut self.memory, cx)
                 }
-                pull::Effect::RoomFound => dispatcher.look_again(),
-                pull::Effect::RefreshRoute(topic) => self.cluster.routes.refresh(&cx.topics[topic].name),
-                pull::Effect::Moved => self.group_due = Time::ZERO,
-                pull::Effect::Gone { topic, queue } => {
+                Effect::RoomFound => dispatcher.look_again(),
+                Effect::RefreshRoute(topic) => self.cluster.routes.refresh(&cx.topics[topic].name),
+                Effect::OriginKnown => self.sources.pops.review(),
+                Effect::Moved => self.group_due = Time::ZERO,
+                Effect::Gone { topic, queue } => {
                     dispatcher.forget_queue(topic, queue);
                     self.group_due = Time::ZERO;
                 }
-                pull::Effect::Nudge(address) => {
+                Effect::Nudge(address) => {
                     self.assigner.nudge(&address, now);
                     self.group_due = Time::ZERO;
                 }
-                pull::Effect::ReadMembers(address) => {
+                Effect::ReadMembers(address) => {
                     self.assigner.read_members_again(&address, now);
                     self.group_due = Time::ZERO;
                 }
@@ -237,32 +257,46 @@ impl Core {
             self.cluster.request_within(&address, frame, least.max(timeout), tag, now);
         };
         self.assigner.drain_requests().for_each(|request| send(request.retag(Tag::Assign)));
-        self.pulls.drain_requests().for_each(|request| send(request.retag(Tag::Pull)));
+        self.sources.pulls.drain_requests().for_each(|request| send(request.retag(Tag::Pull)));
+        self.sources.pops.drain_requests().for_each(|request| send(request.retag(Tag::Pop)));
         self.dispatcher.drain_replies().for_each(|(address, reply)| self.cluster.respond(&address, reply));
     }
 
     fn advance_group(&mut self, now: Time) {
         let usage = NodeUse {
-            has_queues: !self.pulls.is_empty(),
-            is_home_of_queue: &|address| self.pulls.has_queue_at(address),
+            has_queues: !self.sources.is_empty(),
+            is_home_of_queue: &|address| self.sources.has_queue_at(address),
             is_unreachable: &|address| self.cluster.is_failing(address),
         };
         self.group_due = self.common.context(now).timed(|cx| self.assigner.advance(&usage, cx));
         self.follow_assigner(now);
-        let due = self.common.context(now).timed(|cx| self.pulls.follow_assignments(&mut self.memory, cx));
+        let due =
+            self.common.context(now).timed(|cx| self.sources.pulls.follow_assignments(&mut self.memory, cx));
         self.group_due = self.group_due.min(due);
         self.follow_queues(now);
         self.forget_unsubscribed(now);
         self.advance_presence(now);
         self.configure_limits(now);
-        self.common.meters.time_rebalance(self.pulls.is_moving(), now);
+        self.sources.pops.review();
+        self.common.meters.time_rebalance(self.sources.pulls.is_moving(), now);
+    }
+
+    fn advance_pops(&mut self, now: Time) {
+        let Sources { pulls, pops } = &mut self.sources;
+        let surroundings = Surroundings {
+            beginning: &|topic, broker, home| pulls.beginning(topic, broker, home),
+            demand: &|topic, horizon, message_bytes, cx| {
+                self.dispatcher.demand(topic, horizon, message_bytes, cx)
+            },
+        };
+        pops.advance(&surroundings, &mut self.memory, &mut self.common.context(now));
     }
 
     /// Takes up the limits, which depend on the options, the topics and the member's share of the queues.
     fn configure_limits(&mut self, now: Time) {
         let cx = &self.common.context(now);
         let share_of = |topic| QueueShare {
-            own: self.pulls.announced_count(topic),
+            own: self.sources.announced_count(topic),
             all: self.assigner.division(topic).queues,
         };
         self.dispatcher.configure(share_of, cx);
@@ -275,7 +309,8 @@ impl Core {
         match self.presence.advance(activity, member, &config.options, events, now) {
             Verdict::LookAgainAt(due) => self.group_due = self.group_due.min(due),
             Verdict::EndClose => {
-                self.pulls.drop_all(&mut self.memory, &mut self.common.context(now));
+                self.sources.pulls.drop_all(&mut self.memory, &mut self.common.context(now));
+                self.sources.pops.drop_all(&mut self.memory, &mut self.common.context(now));
                 self.follow_queues(now);
                 self.common.member.finish_closing(self.common.meters.leftovers());
             }
@@ -288,9 +323,9 @@ impl Core {
             self.sampler.rest(now);
             return Time::NEVER;
         }
-        if let Some(sample) = self.sampler.poll(self.pulls.queue_count(), now) {
+        if let Some(sample) = self.sampler.poll(self.sources.pulls.queue_count(), now) {
             for (queue, limit) in self.report(now, |report| report.busy_queues(sample)) {
-                self.pulls.take_sample(queue, limit, sample.elapsed, now);
+                self.sources.take_sample(queue, limit, sample.elapsed, now);
             }
         }
         self.sampler.next_deadline()
@@ -301,7 +336,7 @@ impl Core {
         let topics = &mut self.common.topics;
         if let Some(id) = topics.named(name).map(|topic| topic.id) {
             if topics.renew(id, filter, now) {
-                self.pulls.handle_changed_filter(&topics[id], &mut self.memory);
+                self.sources.pulls.handle_changed_filter(&topics[id], &mut self.memory);
             }
             return id;
         }
@@ -309,7 +344,7 @@ impl Core {
         self.cluster.routes.watch(&topics[id].name);
         self.common.meters.add_topic(id, now);
         self.assigner.add_topic(id);
-        self.pulls.add_topic(&topics[id], now);
+        self.sources.pulls.add_topic(&topics[id], now);
         self.dispatcher.add_topic(id);
         self.memory.add_topic(id);
         id
@@ -319,7 +354,7 @@ impl Core {
         if self.common.topics.publish(topic, now) {
             let cx = &mut self.common.context(now);
             self.assigner.handle_changed_subscriptions(cx);
-            self.pulls.handle_changed_subscriptions(&mut self.memory, cx);
+            self.sources.pulls.handle_changed_subscriptions(&mut self.memory, cx);
             self.follow_assigner(now);
             self.follow_queues(now);
             self.group_due = Time::ZERO;
@@ -330,10 +365,12 @@ impl Core {
     fn forget_unsubscribed(&mut self, now: Time) {
         let unsubscribed =
             self.common.topics.iter().filter(|topic| !topic.is_subscribed).map(|topic| topic.id);
-        let drained = unsubscribed.filter(|id| !self.pulls.has_queue_of(*id) && self.dispatcher.is_idle(*id));
+        let drained =
+            unsubscribed.filter(|id| !self.sources.has_queue_of(*id) && self.dispatcher.is_idle(*id));
         for id in drained.collect::<Vec<_>>() {
             self.assigner.remove_topic(id, &mut self.common.context(now));
-            self.pulls.remove_topic(id);
+            self.sources.pulls.remove_topic(id);
+            self.sources.pops.remove_topic(id);
             self.dispatcher.remove_topic(id);
             self.memory.remove_topic(id);
             self.common.meters.remove_topic(id);
@@ -382,6 +419,29 @@ impl Core {
     pub fn note_callback(&mut self, now: Time) {
         self.common.application.has_callback = true;
         self.configure_limits(now);
+        self.sources.pops.note_demand();
+    }
+
+    /// An application that waits on the readiness descriptor polls only once a message is there.
+    pub fn note_descriptor(&mut self) {
+        self.common.application.has_descriptor = true;
+        self.common.application.wants_messages = true;
+        self.sources.pops.note_demand();
+    }
+
+    pub fn set_waiting_polls(&mut self, count: u32) {
+        if std::mem::replace(&mut self.common.application.waiting_polls, count) < count {
+            self.sources.pops.note_demand();
+        }
+    }
+
+    /// A call to `poll` has ended.
+    pub fn note_poll(&mut self, has_found_messages: bool) {
+        let application = &mut self.common.application;
+        let wants_messages = application.has_descriptor || !has_found_messages;
+        if !std::mem::replace(&mut application.wants_messages, wants_messages) && wants_messages {
+            self.sources.pops.note_demand();
+        }
     }
 
     pub fn note_event_callback(&mut self) {
@@ -411,7 +471,7 @@ impl Core {
         self.check_open()?;
         let topic = self.common.topics.subscribed(shown, self.common.member.namespace())?;
         self.common.topics.unsubscribe(topic);
-        self.pulls.give_up_topic(topic, &self.common.context(now));
+        self.sources.pulls.give_up_topic(topic, &self.common.context(now));
         self.continue_calls(now);
         self.publish_subscription(topic, now);
         Ok(())
@@ -428,7 +488,7 @@ impl Core {
         }
         self.cluster.configure(cx.options);
         self.assigner.configure(cx);
-        self.pulls.configure(&mut self.memory, cx);
+        self.sources.pulls.configure(&mut self.memory, cx);
         self.dispatcher.review_timeouts();
         self.configure_limits(now);
         self.group_due = Time::ZERO;
@@ -445,12 +505,19 @@ impl Core {
             Scope::All | Scope::Queue(_) => None,
         };
         if let Scope::Queue(queue) = scope {
-            self.pulls.set_paused(queue, is_paused, &self.common.context(now))?;
+            let cx = &self.common.context(now);
+            match cx.options.model {
+                Model::Pop => self.sources.pops.set_paused(queue, is_paused, cx)?,
+                Model::Clustering | Model::Broadcast => {
+                    self.sources.pulls.set_paused(queue, is_paused, cx)?
+                }
+            }
         } else {
             if self.common.topics.set_paused(topic, is_paused) {
                 self.dispatcher.warm_up(topic, &self.common.context(now));
             }
-            self.pulls.follow_pauses();
+            self.sources.pulls.follow_pauses();
+            self.sources.pops.review();
         }
         self.dispatcher.look_again();
         self.continue_calls(now);
@@ -459,7 +526,12 @@ impl Core {
 
     pub fn seek(&mut self, scope: Scope<'_>, position: Position, now: Time) -> Result<()> {
         self.check_open()?;
-        self.pulls.seek(scope, position, &self.common.context(now))?;
+        if self.common.config.options.model == Model::Pop {
+            let why =
+                "under model=pop the broker decides what comes next; reset the group instead of seeking";
+            return Err(Error::new(ErrorCode::Unsupported, why));
+        }
+        self.sources.pulls.seek(scope, position, &self.common.context(now))?;
         self.continue_calls(now);
         Ok(())
     }
@@ -472,7 +544,7 @@ impl Core {
     }
 
     pub fn is_leaving(&self) -> bool {
-        !(self.common.member.is_in_group() || (self.pulls.is_empty() && self.assigner.is_unregistered()))
+        !(self.common.member.is_in_group() || (self.sources.is_empty() && self.assigner.is_unregistered()))
     }
 
     pub fn rejoin(&mut self) -> Result<()> {
@@ -486,7 +558,8 @@ impl Core {
     /// A second call can only bring the deadline forward.
     pub fn close(&mut self, timeout: Duration, now: Time) {
         let drain = Drain::of_close(timeout, &self.common.member, &self.common.config);
-        self.pulls.give_up_all(now + drain.span, drain.extends);
+        self.sources.pulls.give_up_all(now + drain.span, drain.extends);
+        self.sources.pops.give_up_all(now + drain.span, drain.extends);
         self.common.member.begin_closing(timeout, self.common.meters.leftovers(), now);
         self.continue_calls(now);
         self.group_due = Time::ZERO;
@@ -504,23 +577,27 @@ impl Core {
     /// Whether a call to unsubscribe, pause, seek or close has met more queues than fit in one turn at the lock.
     /// Its caller must then go on with [`Core::continue_calls`].
     pub fn has_unfinished_calls(&self) -> bool {
-        self.pulls.has_orders()
+        self.sources.pulls.has_orders()
     }
 
     pub fn continue_calls(&mut self, now: Time) {
-        self.pulls.carry_out_orders(&mut self.memory, &self.common.context(now));
+        self.sources.pulls.carry_out_orders(&mut self.memory, &self.common.context(now));
         self.follow_queues(now);
     }
 
     /// The queues that the application has been told are its own.
     pub fn assignment(&self) -> Vec<Queue> {
-        self.pulls.announced()
+        let mut queues = self.sources.pulls.announced();
+        queues.extend(
+            self.common.topics.iter().flat_map(|topic| self.sources.pops.announced(topic.id)).cloned(),
+        );
+        queues
     }
 
     /// Takes the application's answer to an event. One that comes too late changes nothing.
     pub fn answer(&mut self, event: &Event) -> Result<()> {
         if let Some((token, share)) = event.answer()? {
-            self.pulls.answer(token);
+            self.sources.pulls.answer(token);
             self.assigner.answer(token, share);
             self.group_due = Time::ZERO;
         }
@@ -544,14 +621,14 @@ impl Core {
     /// Whether [`Core::take`] is worth calling. It is never false when that would give a batch.
     #[inline]
     pub fn may_deliver(&mut self, now: Time) -> bool {
-        self.dispatcher.may_deliver(&mut self.pulls, &mut self.common.context(now))
+        self.dispatcher.may_deliver(&mut self.sources, &mut self.common.context(now))
     }
 
     /// Fills the empty `out` with a batch, if one may run now.
     #[inline]
     pub fn take(&mut self, out: &mut Vec<Delivery>, now: Time) -> bool {
         self.show_life(Return::Polling);
-        self.dispatcher.take(out, &mut self.pulls, &mut self.memory, &mut self.common.context(now))
+        self.dispatcher.take(out, &mut self.sources, &mut self.memory, &mut self.common.context(now))
     }
 
     /// Returns false, and changes nothing, if the token is used up or its queue has been given up.
@@ -559,19 +636,19 @@ impl Core {
     pub fn settle(&mut self, token: Token, outcome: Outcome, now: Time) -> bool {
         self.show_life(Return::Settling);
         let cx = &mut self.common.context(now);
-        self.dispatcher.settle(token, outcome, &mut self.pulls, &mut self.memory, cx)
+        self.dispatcher.settle(token, outcome, &mut self.sources, &mut self.memory, cx)
     }
 
     /// Dead-letters a message that cannot be read.
     pub fn reject(&mut self, token: Token, why: &str, now: Time) {
         let cx = &mut self.common.context(now);
-        self.dispatcher.withdraw(token, Ending::Unreadable(why), &mut self.pulls, &mut self.memory, cx);
+        self.dispatcher.withdraw(token, Ending::Unreadable(why), &mut self.sources, &mut self.memory, cx);
     }
 
     /// Takes back a message that the application has not seen. It needs `inflated_len` bytes, if that is not zero.
     pub fn take_back(&mut self, token: Token, inflated_len: usize, now: Time) {
         let (cx, ending) = (&mut self.common.context(now), Ending::Unseen { inflated_len });
-        self.dispatcher.withdraw(token, ending, &mut self.pulls, &mut self.memory, cx);
+        self.dispatcher.withdraw(token, ending, &mut self.sources, &mut self.memory, cx);
     }
 
     /// Whether the callback that is running will be back for the waiting messages sooner than another thread could start.
@@ -587,35 +664,36 @@ impl Core {
 
     /// How long the I/O thread may let replies gather before it reads them.
     pub fn gathering_time(&self) -> Duration {
-        self.pulls.gathering_time()
+        self.sources.pulls.gathering_time()
     }
 
     pub fn has_unsaved_offsets(&self) -> bool {
-        self.pulls.has_unsaved_offsets()
+        self.sources.pulls.has_unsaved_offsets()
     }
 
     pub fn poll_save(&mut self) -> Option<Save> {
-        self.pulls.poll_save()
+        self.sources.pulls.poll_save()
     }
 
     pub fn handle_saved(&mut self, save: Save, result: Result<()>) {
-        self.pulls.handle_saved(save, result);
+        self.sources.pulls.handle_saved(save, result);
     }
 
     /// Whether a call has left work that cannot wait for the deadline that `advance` last gave.
     #[inline]
     pub fn take_wish_to_advance(&mut self) -> bool {
-        let due = self.group_due.min(self.dispatcher.next_deadline());
+        let due = self.group_due.min(self.dispatcher.next_deadline()).min(self.sources.pops.next_deadline());
         let is_sooner = due < self.deadline;
         self.deadline = self.deadline.min(due);
-        self.pulls.take_wish_for_pass() | is_sooner
+        self.sources.pulls.take_wish_for_pass() | is_sooner
     }
 }
 
 impl Machine for Core {
     fn handle_input(&mut self, input: Input<'_>, now: Time) {
         self.cluster.handle_input(input, now, |tag, _, body_len| match tag {
-            Tag::Pull(request) => self.pulls.admit(request, body_len, &self.memory),
+            Tag::Pull(request) => self.sources.pulls.admit(request, body_len, &self.memory),
+            Tag::Pop(request) => self.sources.pops.admit(request, body_len, &self.memory),
             Tag::Assign(_) => body_len,
         });
     }
@@ -630,25 +708,27 @@ impl Machine for Core {
             self.advance_group(now);
         }
         let cx = &mut self.common.context(now);
-        self.dispatcher.time_out_flights(&mut self.pulls, &mut self.memory, cx);
-        self.pulls.advance(&mut self.memory, cx);
+        self.dispatcher.time_out_flights(&mut self.sources, &mut self.memory, cx);
+        self.sources.pulls.advance(&mut self.memory, cx);
+        self.follow_queues(now);
+        self.advance_pops(now);
         self.follow_queues(now);
 
         let cx = &mut self.common.context(now);
-        self.pulls.share_room(|topic| self.dispatcher.deliveries(topic), &mut self.memory, cx);
-        self.pulls.end_pass(cx);
+        self.sources.pulls.share_room(|topic| self.dispatcher.deliveries(topic), &mut self.memory, cx);
+        self.sources.pulls.end_pass(cx);
         timer.wake_at(cx.next_deadline);
         self.follow_queues(now);
 
         timer.wake_at(self.sample_queues(now));
         timer.wake_at(self.common.meters.advance(now));
-        timer.wake_at(self.common.context(now).timed(|cx| self.dispatcher.advance(&mut self.pulls, cx)));
+        timer.wake_at(self.common.context(now).timed(|cx| self.dispatcher.advance(&mut self.sources, cx)));
         self.send_requests(now);
         self.cluster.advance(&mut timer);
-        self.pulls.take_wish_for_pass();
+        self.sources.pulls.take_wish_for_pass();
         let parts_due =
-            self.group_due.min(self.pulls.next_deadline(now)).min(self.dispatcher.next_deadline());
-        self.deadline = timer.next.min(parts_due);
+            self.group_due.min(self.sources.pulls.next_deadline(now)).min(self.dispatcher.next_deadline());
+        self.deadline = timer.next.min(parts_due).min(self.sources.pops.next_deadline());
         self.deadline
     }
 

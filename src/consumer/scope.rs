@@ -1,5 +1,6 @@
 //! Which of a consumer's queues a call is about.
 
+use crate::error::{Error, ErrorCode};
 use crate::queue::Queue;
 
 /// What to pause, resume or seek.
@@ -12,4 +13,8 @@ pub enum Scope<'a> {
     Topic(&'a str),
     /// One queue.
     Queue(&'a Queue),
+}
+
+pub(super) fn not_assigned(shown: &Queue) -> Error {
+    Error::new(ErrorCode::InvalidState, format!("{shown} is not assigned to this member"))
 }

@@ -4,9 +4,36 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::delivery::{Outcome, Stored, Token};
-use super::limit::Limit;
+use super::limit::{Limit, Throttle};
 use super::memory::Memory;
 use super::topics::TopicId;
+
+/// Set in the index of a queue that is popped. The other bits are small, as all of a pulled queue's index is.
+pub(super) const POPPED: usize = 1 << (usize::BITS - 1);
+
+#[inline]
+pub(super) fn is_popped(queue: usize) -> bool {
+    queue & POPPED != 0
+}
+
+/// A small number that no other queue of either kind has.
+#[inline]
+pub(super) fn slot_of(queue: usize) -> usize {
+    queue.rotate_left(1)
+}
+
+/// How many messages the application could start.
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    /// At once, as far as workers and the bounds on work in flight go.
+    pub free: u32,
+    /// As far as rates go.
+    pub allowed: u32,
+    /// Batches that are with the application.
+    pub running: u32,
+    /// What would keep a message back now.
+    pub throttle: Option<Throttle>,
+}
 
 /// Names a message that the source holds.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -61,6 +61,16 @@ impl RateLimiter {
         self.ready
     }
 
+    /// How many things of a `size` could go from now to the `horizon`.
+    pub fn allowance(&self, now: Time, horizon: Duration, size: usize) -> u32 {
+        let Some(rate) = self.rate(now) else { return u32::MAX };
+        let mut present = self.clone();
+        present.accrue(now);
+        let balance = present.balance + rate * horizon.as_secs_f64();
+        // The last of them goes on credit.
+        if balance < 0.0 || rate <= 0.0 { 0 } else { (balance / size.max(1) as f64 + 1.0) as u32 }
+    }
+
     /// Counts `amount` as gone. What exceeds the balance is paid for by waiting afterwards.
     #[inline]
     pub fn take(&mut self, now: Time, amount: u64) {

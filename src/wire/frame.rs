@@ -46,6 +46,8 @@ impl Frame {
 
     /// All that goes on the wire before the body, which can then follow without a copy.
     pub fn encode_head(&self, format: HeaderFormat) -> Bytes {
+        // The binary form has two bytes for the code, and POP's are larger.
+        let format = if i16::try_from(self.header.code).is_ok() { format } else { HeaderFormat::Json };
         let mut head = Vec::with_capacity(32 + self.header.fields.encoded_len());
         head.extend_from_slice(&[0; 8]);
         self.header.encode(format, &mut head);
@@ -76,6 +78,9 @@ impl Frame {
             }
             response::SYSTEM_ERROR if remark.contains("timer message is not enabled") => {
                 (ErrorCode::Unsupported, "timed delivery needs timerWheelEnable=true on the broker")
+            }
+            response::SYSTEM_ERROR if remark.contains("timerWheelEnable is false") => {
+                (ErrorCode::Unsupported, "model=pop needs timerWheelEnable, which this broker has turned off")
             }
             // 4.9's way to say that its page cache is busy.
             response::SYSTEM_ERROR if remark.starts_with("[PC_SYNCHRONIZED]") => {

@@ -15,6 +15,9 @@ pub(crate) const GO_SHARDING_KEY: &str = "SHARDING_KEY";
 pub(crate) const DEAD_AFTER: &str = "ULLAGE_DEAD_AFTER";
 pub(crate) const RETRY_TOPIC: &str = "RETRY_TOPIC";
 pub(crate) const ORIGIN_MESSAGE_ID: &str = "ORIGIN_MESSAGE_ID";
+/// A broker sets these two on a popped message that it brings back.
+pub(crate) const FIRST_POP_TIME: &str = "1ST_POP_TIME";
+pub(crate) const ORIGIN_GROUP: &str = "ORIGIN_GROUP";
 pub(crate) const DELAY_LEVEL: &str = "DELAY";
 pub(crate) const DELAY_MS: &str = "TIMER_DELAY_MS";
 pub(crate) const DELIVER_AT_MS: &str = "TIMER_DELIVER_MS";
@@ -45,7 +48,7 @@ const SYSTEM_NAMES: &[&str] = &[
     CLUSTER, REGION, TRACE_ON, "TRACE_CONTEXT", "DUP_INFO", "BORN_TIMESTAMP", "__BORNHOST", "__CRC32#",
     "__STARTDELIVERTIME", "TRANSFER_FLAG", "CORRECTION_FLAG", "MQ2_FLAG", "MIN_OFFSET", "MAX_OFFSET",
     RETRY_TOPIC, ORIGIN_MESSAGE_ID, REAL_TOPIC, REAL_QUEUE, "RECONSUME_TIME", "MAX_RECONSUME_TIMES", "CONSUME_START_TIME",
-    DEAD_AFTER, "DLQ_ORIGIN_TOPIC", "DLQ_ORIGIN_MESSAGE_ID", "POP_CK", "POP_CK_OFFSET", "1ST_POP_TIME",
+    DEAD_AFTER, "DLQ_ORIGIN_TOPIC", "DLQ_ORIGIN_MESSAGE_ID", "POP_CK", "POP_CK_OFFSET", FIRST_POP_TIME, ORIGIN_GROUP,
     IS_HALF, PRODUCER_GROUP, CHECK_IMMUNITY, CHECK_TIMES, "TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__",
     // A request's other names are words that users choose too, and they mean nothing without the first of these.
     REPLY_TO, "PUSH_REPLY_TIME",

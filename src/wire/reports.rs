@@ -70,9 +70,13 @@ pub(crate) struct RunningInfo {
     pub subscription_set: Vec<Subscription>,
     #[serde(deserialize_with = "by_queue")]
     pub mq_table: BTreeMap<Queue, HeldQueue>,
+    #[serde(deserialize_with = "by_queue")]
+    pub mq_pop_table: BTreeMap<Queue, HeldQueue>,
     pub status_table: BTreeMap<String, Figures>,
     /// The member divides a topic only among the members that subscribe to it alike.
     pub ullage_follows_subscriptions: bool,
+    /// Only in the answer to [`asking::PEER`], which has no tables: the member has queues that it pulls.
+    pub ullage_is_pulling: bool,
     /// Only in the answer to [`asking::RESET`].
     pub ullage_places: Option<Vec<Place>>,
 }

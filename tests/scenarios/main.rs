@@ -19,6 +19,7 @@ mod messages;
 mod mock_only;
 mod ordering;
 mod polling;
+mod pop;
 mod rates;
 mod setup;
 mod starting;

@@ -123,7 +123,11 @@ impl Host {
     #[inline]
     pub fn take(&mut self, deliveries: &mut Vec<Delivery>, now: Time) -> bool {
         // A second thread for a quick callback would only contend for the lock.
-        !self.core.is_about_to_return(now) && self.core.take(deliveries, now)
+        let is_taken = !self.core.is_about_to_return(now) && self.core.take(deliveries, now);
+        if self.pool.is_none() {
+            self.core.note_poll(is_taken);
+        }
+        is_taken
     }
 
     /// The last step of a caller before it unlocks. Returns whether it has made work for the I/O thread.
@@ -136,12 +140,20 @@ impl Host {
     /// Returns whether the caller has made work for the I/O thread.
     pub fn begin_waiting(&mut self, awaited: Awaited) -> bool {
         self.waiters[awaited as usize] += 1;
+        self.count_waiting_polls();
         self.core.take_wish_to_advance()
     }
 
     pub fn end_waiting(&mut self, awaited: Awaited) {
         self.waiters[awaited as usize] -= 1;
+        self.count_waiting_polls();
         self.is_waking &= awaited != Awaited::Messages;
+    }
+
+    fn count_waiting_polls(&mut self) {
+        if self.pool.is_none() {
+            self.core.set_waiting_polls(self.waiters[Awaited::Messages as usize]);
+        }
     }
 
     /// For the threads that are started once, by a call that must tell whether that worked.

@@ -74,7 +74,9 @@ impl Message {
             .is_retry
             .then(first_topic)
             .flatten()
-            .map_or(&source.queue.topic, |name| source.namespace.strip(name))
+            .map_or(source.first_topic.as_ref().unwrap_or(&source.queue.topic), |name| {
+                source.namespace.strip(name)
+            })
     }
 
     /// The queue that it was read from. For a retry through the broker, that is one of the retry topic.

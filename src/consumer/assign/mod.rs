@@ -47,14 +47,10 @@ pub(super) struct Division {
 impl Assigner {
     pub fn new(model: Model) -> Assigner {
         let mode = match model {
-            Model::Clustering => Mode::Group(Box::default()),
+            Model::Clustering | Model::Pop => Mode::Group(Box::default()),
             Model::Broadcast => Mode::Broadcast(PerTopic::default()),
         };
-        Assigner {
-            sessions: Sessions::new(model == Model::Clustering),
-            mode,
-            assignments: PerTopic::default(),
-        }
+        Assigner { sessions: Sessions::new(model), mode, assignments: PerTopic::default() }
     }
 
     /// Whether failed messages go through the group's retry topic, which the member must then read too.
@@ -112,7 +108,11 @@ impl Assigner {
 
     /// What keeps the member out of its group on some node.
     pub fn errors(&self) -> impl Iterator<Item = &Error> {
-        self.sessions.errors()
+        let of_group = match &self.mode {
+            Mode::Group(group) => group.error(),
+            Mode::Broadcast(_) => None,
+        };
+        of_group.into_iter().chain(self.sessions.errors())
     }
 
     pub fn is_unregistered(&self) -> bool {
@@ -125,8 +125,10 @@ impl Assigner {
             group.ask_peers(&mut self.sessions, cx);
         }
         for topic in cx.topics.iter() {
-            let (is_read, old) =
-                (topic.is_subscribed && cx.member.is_in_group(), &self.assignments[topic.id]);
+            let (is_read, old) = (
+                topic.is_subscribed && cx.member.is_in_group() && !self.sessions.is_outside(),
+                &self.assignments[topic.id],
+            );
             let new = match &mut self.mode {
                 Mode::Group(group) if is_read => group.plan(topic, old, &mut self.sessions, cx),
                 Mode::Group(group) => {

@@ -27,6 +27,8 @@ pub(in crate::consumer) enum Effect {
     /// The topic's assignment has changed.
     Assigned(TopicId),
     PeersChanged,
+    /// The member has stepped outside its group, or is about to join.
+    Standing,
     /// A member has vanished from a master's list, and may have left locks there.
     Vanished {
         member: String,

@@ -10,8 +10,9 @@ use crate::address::{connection_of, is_proxied};
 use crate::allocate;
 use crate::cluster::{BrokerRoute, Route};
 use crate::config::{Model, Start};
-use crate::consumer::assignment::{Home, Node, Nodes};
+use crate::consumer::assignment::{Home, Node, Nodes, pop_refusal};
 use crate::consumer::context::{Backoff, Context, Outbox};
+use crate::consumer::marks::Steward;
 use crate::consumer::topics::Topic;
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
@@ -31,11 +32,17 @@ const NUDGE_SPACING: Duration = ms(3000);
 const UNREGISTER_PATIENCE: Duration = ms(1000);
 /// A proxy sends no notices, so one session on it reads the list this often.
 const PROXY_LIST_INTERVAL: Duration = ms(500);
+/// Nor does a broker to a member that stays outside.
+const OUTSIDE_LIST_INTERVAL: Duration = ms(500);
 
 pub(super) struct Sessions {
     sessions: BTreeMap<Address, Session>,
     /// A broadcast member has no use for the lists.
     reads_lists: bool,
+    /// The member reads the lists, and registers nowhere.
+    is_outside: bool,
+    /// It is not yet known whether the member may read beside the others.
+    pub hides_homes: bool,
     noticed_at: Time,
     /// Brokers whose master left the routes. One that returns has restarted, and its list must fill.
     departed: BTreeSet<String>,
@@ -66,6 +73,8 @@ struct Session {
     may_be_registered: bool,
     /// Whether the broker has listed us since we registered.
     is_listed: bool,
+    /// Whether the list has been read from outside.
+    is_watched: bool,
     heartbeat_due: Time,
     /// A heartbeat or the request to unregister.
     in_flight: bool,
@@ -89,6 +98,7 @@ struct Session {
 #[derive(Default)]
 struct MemberList {
     members: Vec<String>,
+    pop_members: Arc<[Steward]>,
     due: Time,
     /// When the request went out that is in flight.
     asked_at: Option<Time>,
@@ -111,6 +121,8 @@ impl MemberList {
             members.sort();
             self.due = self.due.min(self.settled_at);
         }
+        self.pop_members =
+            members.iter().filter(|id| allocate::is_popping(id)).map(|id| Steward::of(id)).collect();
         self.members = members;
         self.read = (asked_at, now);
         self.failures = 0;
@@ -165,6 +177,7 @@ impl Session {
     /// Returns how long the member holds back its return, if its connection is flapping.
     fn lose(&mut self, now: Time) -> Option<Duration> {
         self.is_listed = false;
+        self.is_watched = false;
         self.may_be_registered = false;
         self.registered_at.take()?;
         self.losses = if now < self.lost_at + FLAP_WINDOW { self.losses + 1 } else { 1 };
@@ -179,10 +192,13 @@ impl Session {
 }
 
 impl Sessions {
-    pub fn new(reads_lists: bool) -> Sessions {
+    pub fn new(model: Model) -> Sessions {
         Sessions {
             sessions: BTreeMap::new(),
-            reads_lists,
+            reads_lists: model != Model::Broadcast,
+            // Members that pull would deal queues to one that pops, so it looks before it joins.
+            is_outside: model == Model::Pop,
+            hides_homes: false,
             noticed_at: Time::ZERO,
             departed: BTreeSet::new(),
             routed: BTreeSet::new(),
@@ -199,6 +215,38 @@ impl Sessions {
 
     pub fn errors(&self) -> impl Iterator<Item = &Error> {
         self.sessions.values().filter_map(|session| session.error.as_ref())
+    }
+
+    pub fn is_outside(&self) -> bool {
+        self.is_outside
+    }
+
+    /// Has the member unregister and only watch, or join again.
+    pub fn set_outside(&mut self, is_outside: bool, now: Time) {
+        if std::mem::replace(&mut self.is_outside, is_outside) != is_outside {
+            for session in self.sessions.values_mut() {
+                session.is_watched = std::mem::take(&mut session.is_listed);
+                session.registered_at = None;
+                session.heartbeat_due = now;
+                session.list.due = now + OUTSIDE_LIST_INTERVAL;
+            }
+            self.effects.push(Effect::Standing);
+        }
+    }
+
+    /// Whether, from outside, each node has listed the members or been waited for long enough.
+    pub fn has_looked(&self, cx: &mut Context<'_>) -> bool {
+        let mut unheard =
+            self.sessions.values().filter(|session| !session.is_watched && session.list.failures == 0);
+        unheard.all(|session| cx.is_due(session.created_at + LIST_PATIENCE))
+    }
+
+    /// Why none of the nodes that have listed the members can be popped from.
+    pub fn pop_refusal(&self) -> Option<Error> {
+        let heard = self.sessions.iter().filter(|(_, session)| session.is_listed || session.is_watched);
+        let refusals: Option<Vec<_>> =
+            heard.map(|(address, session)| pop_refusal(session.is_5, is_proxied(address))).collect();
+        refusals?.pop()
     }
 
     pub fn noticed_at(&self) -> Time {
@@ -222,7 +270,8 @@ impl Sessions {
         let is_alone = list.members.len() == 1 && list.settled_at <= list.read.0 && !is_list_stale;
         Node {
             broker: session.broker.clone(),
-            home: session.home(address),
+            home: session.home(address).filter(|_| !self.hides_homes),
+            pop_members: list.pop_members.clone(),
             is_list_stale,
             alone: is_alone.then_some(list.read),
         }
@@ -237,7 +286,7 @@ impl Sessions {
     /// Each node that lists us and answers, with its members. A list that could not be read again may name members
     /// that have left, but it is better than none.
     pub fn lists(&self) -> impl Iterator<Item = (&Address, &[String])> {
-        let listed = self.sessions.iter().filter(|(_, session)| session.is_listed);
+        let listed = self.sessions.iter().filter(|(_, session)| session.is_listed || session.is_watched);
         let has_fresh_list = listed.clone().any(|(_, session)| session.list.failures == 0);
         let sound = listed.filter(move |(_, session)| session.list.failures == 0 || !has_fresh_list);
         sound.map(|(address, session)| (address, &session.list.members[..]))
@@ -274,7 +323,10 @@ impl Sessions {
         let (needed, unneeded): (Vec<_>, Vec<_>) = self.sessions.keys().cloned().partition(is_needed);
         for sharers in needed.chunk_by(|a, b| connection_of(a) == connection_of(b)) {
             for address in sharers {
-                self.keep_registered(address, *address == sharers[0], cx);
+                match self.is_outside {
+                    true => self.watch(address, cx),
+                    false => self.keep_registered(address, *address == sharers[0], cx),
+                }
             }
         }
         for address in unneeded {
@@ -355,6 +407,28 @@ impl Sessions {
         }
     }
 
+    /// Reads the list of members without being one.
+    fn watch(&mut self, address: &Address, cx: &mut Context<'_>) {
+        let Some(session) = self.sessions.get_mut(address) else { return };
+        session.unneeded_since = None;
+        if session.may_be_registered && !session.in_flight {
+            session.in_flight = true;
+            session.may_be_registered = false;
+            self.outbox.send(
+                address,
+                group::unregister(cx.member.group(), cx.member.client_id()),
+                Request::Unregister,
+            );
+        }
+        if session.list.asked_at.is_none() && cx.is_due(session.list.due) {
+            // Two members that found each other and both left must not return in step.
+            let spread = ms(allocate::hash(cx.member.client_id()) % 200);
+            session.list.asked_at = Some(cx.now);
+            session.list.due = cx.now + OUTSIDE_LIST_INTERVAL + spread;
+            self.outbox.send(address, group::list_members(cx.member.group()), Request::Members);
+        }
+    }
+
     fn unregister(&mut self, address: &Address, is_unreachable: bool, cx: &mut Context<'_>) {
         let Some(session) = self.sessions.get_mut(address) else { return };
         // A heartbeat that the broker ran after this would revive the member. But closing the connection
@@ -431,6 +505,7 @@ impl Sessions {
         let Some(session) = self.sessions.get_mut(address) else { return };
         session.in_flight = false;
         match result.and_then(|reply| reply.success(address)) {
+            _ if self.is_outside => {}
             Ok(_) if session.registered_at.is_some() => {
                 session.backoff.failures = 0;
                 session.error.take_if(|_| session.list.failures == 0);
@@ -459,10 +534,20 @@ impl Sessions {
 
     pub fn handle_members_reply(&mut self, address: &Address, result: Result<Frame>, cx: &mut Context<'_>) {
         let Some(session) = self.sessions.get_mut(address) else { return };
-        let Some(asked_at) = session.list.asked_at.take().filter(|_| session.registered_at.is_some()) else {
-            return;
+        let is_awaited = |asked_at: &Time| {
+            self.is_outside || session.registered_at.is_some_and(|since| since <= *asked_at)
         };
+        let Some(asked_at) = session.list.asked_at.take().filter(is_awaited) else { return };
+        if let Some(reply) = result.as_ref().ok().filter(|_| self.is_outside) {
+            session.is_5 = reply.header.version >= VERSION_5;
+        }
         let members = match result.and_then(|reply| group::members(reply, address)) {
+            Ok(members) if self.is_outside => {
+                session.list.update(members, asked_at, cx.now);
+                session.is_watched = true;
+                session.error = None;
+                return;
+            }
             Ok(members) if members.iter().any(|member| member == cx.member.client_id()) => members,
             Ok(_) => return self.handle_absence(address, cx),
             Err(error) => {
@@ -561,7 +646,7 @@ fn heartbeat(group: &str, is_named: impl Fn(&Topic) -> bool, cx: &Context<'_>) -
         group_name: group.into(),
         consume_type: "CONSUME_PASSIVELY".into(),
         message_model: match cx.options.model {
-            Model::Clustering => "CLUSTERING",
+            Model::Clustering | Model::Pop => "CLUSTERING",
             Model::Broadcast => "BROADCASTING",
         }
         .into(),
@@ -585,7 +670,8 @@ fn heartbeat(group: &str, is_named: impl Fn(&Topic) -> bool, cx: &Context<'_>) -
 #[cfg(test)]
 #[test]
 fn nobody_is_taken_for_gone_while_the_list_of_a_returning_master_fills() {
-    let (mut sessions, address, start) = (Sessions::new(true), Address::from("master:1"), Time::ZERO + ms(1));
+    let (mut sessions, address, start) =
+        (Sessions::new(Model::Clustering), Address::from("master:1"), Time::ZERO + ms(1));
     sessions.departed.insert("broker-a".into());
     sessions.open(&address, "broker-a", true, start);
     let session = sessions.sessions.get_mut(&address).unwrap();
@@ -601,7 +687,8 @@ fn nobody_is_taken_for_gone_while_the_list_of_a_returning_master_fills() {
 #[cfg(test)]
 #[test]
 fn a_member_is_not_alone_by_a_list_from_before_a_notice() {
-    let (mut sessions, address, start) = (Sessions::new(true), Address::from("master:1"), Time::ZERO + ms(1));
+    let (mut sessions, address, start) =
+        (Sessions::new(Model::Clustering), Address::from("master:1"), Time::ZERO + ms(1));
     sessions.open(&address, "broker-a", true, start);
     sessions.sessions.get_mut(&address).unwrap().list.update(vec!["me".into()], start, start);
     let alone = |sessions: &Sessions| sessions.describe(&address, &sessions.sessions[&address]).alone;

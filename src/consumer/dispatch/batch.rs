@@ -6,7 +6,7 @@ use crate::consumer::context::Context;
 use crate::consumer::delivery::Delivery;
 use crate::consumer::limit::{Limit, Throttle};
 use crate::consumer::memory::Memory;
-use crate::consumer::source::{NextTurn, Source, Taken};
+use crate::consumer::source::{NextTurn, Source, Taken, slot_of};
 use crate::consumer::topics::TopicId;
 use crate::flow::budget::Charge;
 use crate::time::Time;
@@ -135,7 +135,7 @@ impl Dispatcher {
             NextTurn::Last => line.rotate_left(1),
             NextTurn::None => {
                 line.pop_front();
-                self.queues_in_line[queue] = false;
+                self.queues_in_line[slot_of(queue)] = false;
             }
         }
     }

@@ -1,5 +1,7 @@
 //! The rates and the bound on messages in flight, of the consumer or of one topic.
 
+use std::time::Duration;
+
 use super::flights::FLIGHTS_MAX;
 use crate::config::Options;
 use crate::consumer::limit::{Limit, Throttle};
@@ -70,6 +72,16 @@ impl Gate {
         } else {
             Ok(())
         }
+    }
+
+    /// How many more messages may be in flight.
+    pub fn room(&self, in_flight: u32) -> u32 {
+        self.limits.in_flight.0.saturating_sub(in_flight)
+    }
+
+    /// How many messages of a size the rates will let through from now to the `horizon`.
+    pub fn allowance(&self, now: Time, horizon: Duration, message_bytes: usize) -> u32 {
+        self.messages.allowance(now, horizon, 1).min(self.bytes.allowance(now, horizon, message_bytes))
     }
 
     #[inline]

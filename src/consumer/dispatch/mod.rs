@@ -3,6 +3,7 @@
 //! It owns the tokens and the batches, and sees queues only through a [`Source`].
 
 mod batch;
+mod demand;
 mod direct;
 mod flights;
 mod gate;
@@ -24,7 +25,7 @@ use super::context::Context;
 use super::delivery::Delivery;
 use super::limit::{Limit, Throttle};
 use super::memory::{Deliveries, Memory};
-use super::source::Source;
+use super::source::{Source, slot_of};
 use super::topics::{PerTopic, TopicId};
 use crate::config::Options;
 use crate::flow::adaptive::AdaptiveLimit;
@@ -36,7 +37,7 @@ pub(super) struct Dispatcher {
     /// Topics that may have something to deliver.
     line: VecDeque<TopicId>,
     turns: PerTopic<Turn>,
-    /// By a queue's index, whether it is in its topic's line.
+    /// By a queue's slot, whether it is in its topic's line.
     queues_in_line: Vec<bool>,
     flights: Flights,
     batches: Slab<Batch>,
@@ -116,11 +117,12 @@ impl Dispatcher {
     /// Puts a queue in line that may have something to deliver.
     #[inline(always)]
     pub fn offer(&mut self, topic: TopicId, queue: usize) {
-        if self.queues_in_line.len() <= queue {
-            self.queues_in_line.resize(queue + 1, false);
+        let slot = slot_of(queue);
+        if self.queues_in_line.len() <= slot {
+            self.queues_in_line.resize(slot + 1, false);
         }
         let turn = &mut self.turns[topic];
-        if !std::mem::replace(&mut self.queues_in_line[queue], true) {
+        if !std::mem::replace(&mut self.queues_in_line[slot], true) {
             turn.queues.push_back(queue);
         }
         if !std::mem::replace(&mut turn.is_in_line, true) {
@@ -131,7 +133,7 @@ impl Dispatcher {
 
     pub fn forget_queue(&mut self, topic: TopicId, queue: usize) {
         let line = &mut self.turns[topic].queues;
-        if self.queues_in_line.get_mut(queue).is_some_and(std::mem::take)
+        if self.queues_in_line.get_mut(slot_of(queue)).is_some_and(std::mem::take)
             && let Some(place) = line.iter().position(|other| *other == queue)
         {
             line.remove(place);

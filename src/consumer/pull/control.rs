@@ -4,7 +4,7 @@ use super::Pulls;
 use super::orders::Order;
 use crate::consumer::context::Context;
 use crate::consumer::memory::Memory;
-use crate::consumer::scope::Scope;
+use crate::consumer::scope::{Scope, not_assigned};
 use crate::consumer::topics::TopicId;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
@@ -25,11 +25,6 @@ pub enum Position {
     Time(i64),
 }
 
-/// The queue as brokers know it.
-fn on_the_wire(shown: &Queue, cx: &Context<'_>) -> Queue {
-    Queue::new(cx.member.namespace().wrap(&shown.topic), &shown.broker, shown.id)
-}
-
 impl Pulls {
     /// Takes up the live options.
     pub fn configure(&mut self, memory: &mut Memory, cx: &Context<'_>) {
@@ -37,7 +32,7 @@ impl Pulls {
     }
 
     pub fn set_paused(&mut self, shown: &Queue, is_paused: bool, cx: &Context<'_>) -> Result<()> {
-        let queue = on_the_wire(shown, cx);
+        let queue = cx.member.on_the_wire(shown);
         if is_paused || !self.paused_queues.remove(&queue) {
             self.assigned_queue(shown, cx)?;
         }
@@ -55,10 +50,9 @@ impl Pulls {
     }
 
     fn assigned_queue(&self, shown: &Queue, cx: &Context<'_>) -> Result<usize> {
-        let index = self.find(&on_the_wire(shown, cx), cx).filter(|index| self.queues[*index].is_announced());
-        index.ok_or_else(|| {
-            Error::new(ErrorCode::InvalidState, format!("{shown} is not assigned to this member"))
-        })
+        let index =
+            self.find(&cx.member.on_the_wire(shown), cx).filter(|index| self.queues[*index].is_announced());
+        index.ok_or_else(|| not_assigned(shown))
     }
 
     /// Those of one topic, or of all of the application's.
@@ -98,7 +92,7 @@ impl Pulls {
         cx: &mut Context<'_>,
     ) {
         if let Some(index) =
-            self.find(&on_the_wire(shown, cx), cx).filter(|index| self.queues[*index].can_seek())
+            self.find(&cx.member.on_the_wire(shown), cx).filter(|index| self.queues[*index].can_seek())
         {
             let (queue, mut env) = self.open(index, memory);
             return queue.obey_reset(offset, &mut env, cx);

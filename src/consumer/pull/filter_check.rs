@@ -7,10 +7,10 @@
 //! the filter and a condition that no message meets. Only a broker that cannot read the filter sends it a second time.
 
 use super::brokers::Brokers;
-use super::probe::Target;
 use super::request::{Request, TopicRequest};
 use crate::address::is_proxied;
 use crate::consumer::context::{Backoff, Context};
+use crate::consumer::probe::Target;
 use crate::consumer::topics::Topic;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;

@@ -10,11 +10,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::brokers::Brokers;
-use super::probe::{Probe, Target};
 use super::request::{InquiryRequest, Question, Request, TopicRequest};
-use crate::config::Start;
+use crate::config::{Model, Start};
 use crate::consumer::context::Context;
 use crate::consumer::marks::{FIRST_START_QUEUE_ID, Mark, OriginId};
+use crate::consumer::probe::{Probe, Target};
 use crate::consumer::topics::Topic;
 use crate::error::Result;
 use crate::machine::Address;
@@ -76,6 +76,7 @@ pub(super) struct Inquiry {
     /// When each broker stored its newest message.
     newest_ms: BTreeMap<String, i64>,
     marks: Vec<(String, Mark)>,
+    pub has_probed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -109,6 +110,7 @@ impl Inquiry {
             traced_ms: None,
             newest_ms: BTreeMap::new(),
             marks: Vec::new(),
+            has_probed: false,
         };
         match brokers.store.file() {
             // A file is never away, so all that it knows is known at once.
@@ -205,6 +207,7 @@ impl Inquiry {
         }
         if question.is_probe() {
             brokers.begin_fetch(&address, PROBE_LOAD);
+            self.has_probed = true;
         }
         Some(())
     }
@@ -320,6 +323,8 @@ impl Inquiry {
             Step::Traces => {
                 self.step = Step::StoreTimes;
                 let mut unasked = match self.earlier {
+                    // A pull would move the place that the group is popping from.
+                    Some(_) if cx.options.model == Model::Pop => BTreeSet::new(),
                     Some(_) => self.traced.clone(),
                     None if self.traced.is_empty() && cx.options.from == Start::Last => {
                         self.nodes.values().cloned().collect()

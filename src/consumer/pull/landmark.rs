@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use super::probe::{Found, Probe};
 use crate::consumer::marks::Bookmark;
+use crate::consumer::probe::{Found, Probe};
 use crate::time::{Time, ms};
 use crate::wire::record;
 

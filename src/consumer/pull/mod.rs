@@ -18,16 +18,13 @@ mod offsets;
 mod orders;
 mod origin;
 mod pipeline;
-mod probe;
 mod queue;
 mod records;
 mod replicas;
 mod replies;
 mod request;
-mod retry_levels;
 mod rivals;
 mod room;
-mod search;
 mod shared;
 mod window;
 
@@ -35,7 +32,6 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::time::Duration;
 
-pub(super) use agenda::Effect;
 use brokers::Brokers;
 use census::Census;
 pub use control::Position;
@@ -46,21 +42,23 @@ use offsets::{OffsetFile, OffsetStore};
 pub(crate) use offsets::{OffsetTable, Save};
 use orders::Order;
 use origin::Origin;
-pub(crate) use probe::{Probe, Target};
 use queue::ProcessQueue;
-pub(super) use queue::QueueStatus;
 use request::LockName;
 pub(super) use request::Request;
 use shared::{Env, Shared, TopicState};
 use slab::Slab;
 
+use super::assignment::Home;
 use super::context::{Context, Outgoing};
 use super::delivery::{QueueKey, Token};
+use super::effect::Effect;
 use super::limit::Limit;
+use super::marks::Beginning;
 use super::memory::Memory;
 use super::source::{Candidate, Ending, MessageKey, NextTurn, Source, Taken};
+use super::status::QueueStatus;
 use super::topics::{PerTopic, Topic, TopicId};
-use crate::config::{Options, Ordering};
+use crate::config::{Model, Options, Ordering};
 use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::time::Time;
@@ -176,8 +174,10 @@ impl Pulls {
         {
             let state = &mut self.topics[topic.id];
             state.origin.advance(topic, &mut self.shared.brokers, cx);
-            let has_passed = state.filter_check.advance(topic, &mut self.shared.brokers, cx);
+            let has_passed = cx.options.model != Model::Pop
+                && state.filter_check.advance(topic, &mut self.shared.brokers, cx);
             if state.origin.take_news() || has_passed {
+                self.shared.agenda.emit(Effect::OriginKnown);
                 self.touch_topic(topic.id);
             }
         }
@@ -248,6 +248,11 @@ impl Pulls {
             file.handle_saved(save, result);
             self.shared.agenda.want_pass();
         }
+    }
+
+    /// Where the group began on a topic's broker, once its master has the mark.
+    pub fn beginning(&self, topic: TopicId, broker: &str, home: &Home) -> Option<Beginning> {
+        self.topics[topic].origin.beginning_at(broker, home)
     }
 
     pub fn is_empty(&self) -> bool {

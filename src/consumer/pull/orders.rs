@@ -1,9 +1,9 @@
 //! Carries out the application's calls on many queues a part at a time, so that none holds the consumer's lock for long.
 
-use super::search::Search;
 use super::{Position, Pulls, QUEUES_PER_TURN};
 use crate::consumer::context::Context;
 use crate::consumer::memory::Memory;
+use crate::consumer::search::Search;
 use crate::time::Time;
 
 /// What a call wants of each of its queues.

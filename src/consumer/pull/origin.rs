@@ -10,8 +10,9 @@ use super::brokers::Brokers;
 use super::inquiry::{Earlier, Finding, Inquiry, Subscribed};
 use super::request::{InquiryRequest, Request, TopicRequest};
 use crate::config::Start;
+use crate::consumer::assignment::Home;
 use crate::consumer::context::{Backoff, Context};
-use crate::consumer::marks::{Mark, OriginId};
+use crate::consumer::marks::{Beginning, Mark, OriginId};
 use crate::consumer::topics::Topic;
 use crate::error::{Error, Result};
 use crate::machine::Address;
@@ -33,6 +34,8 @@ pub(super) struct Origin {
     beginnings: BTreeMap<OriginId, i64>,
     inquiry: Option<Inquiry>,
     last_inquiry: u64,
+    /// How many inquiries have pulled.
+    probes: u64,
     inquiry_backoff: Backoff,
     /// When the member stops waiting for nodes that do not answer.
     patient_until: Option<Time>,
@@ -94,6 +97,7 @@ impl Origin {
             beginnings: BTreeMap::new(),
             inquiry: None,
             last_inquiry: first_number,
+            probes: 0,
             inquiry_backoff: Backoff::default(),
             patient_until: None,
             errors: BTreeMap::new(),
@@ -107,6 +111,14 @@ impl Origin {
 
     pub fn mark_of(&self, broker: &str) -> Option<Mark> {
         self.adopted.get(broker).copied()
+    }
+
+    /// Gives nothing while an inquiry may be pulling, or the node lacks the mark.
+    pub fn beginning_at(&self, broker: &str, home: &Home) -> Option<Beginning> {
+        let is_pulling = self.inquiry.as_ref().is_some_and(|inquiry| inquiry.has_probed);
+        let mark =
+            self.mark_of(broker).filter(|_| self.is_ready_at(&home.address, home.since) && !is_pulling)?;
+        Some(Beginning { mark, probes: self.probes })
     }
 
     pub fn error_on(&self, broker: &str) -> Option<&Error> {
@@ -234,6 +246,8 @@ impl Origin {
             return;
         };
         let Finding { marks, examined, has_failed } = finding;
+        self.probes += u64::from(inquiry.has_probed);
+        self.has_news |= inquiry.has_probed;
         self.inquiry = None;
         if has_failed {
             self.inquiry_backoff.fail(cx.now);

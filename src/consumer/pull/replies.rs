@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::inquiry::PROBE_LOAD;
-use super::probe::Probe;
 use super::queue::{LockAnswer, ProcessQueue};
 use super::request::{LockRequest, QueueRequest, Request, TopicRequest};
 use super::shared::Env;
@@ -11,6 +10,7 @@ use super::{Pulls, filter_check};
 use crate::consumer::context::Context;
 use crate::consumer::delivery::QueueKey;
 use crate::consumer::memory::Memory;
+use crate::consumer::probe::Probe;
 use crate::error::Result;
 use crate::machine::Address;
 use crate::time::Time;

@@ -7,9 +7,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::probe::Probe;
 use crate::consumer::assignment::PeerSubscriptions;
 use crate::consumer::context::Context;
+use crate::consumer::probe::Probe;
 use crate::consumer::topics::{Subscriptions, Topic};
 use crate::names::DEAD_LETTER_PREFIX;
 use crate::queue::Queue;
@@ -208,8 +208,8 @@ impl Gaps {
 #[cfg(test)]
 #[test]
 fn a_queue_passes_over_messages_only_up_to_the_first_that_any_rival_wants() {
-    use super::probe::Found;
     use crate::consumer::marks::Bookmark;
+    use crate::consumer::probe::Found;
 
     let next_at = |offset| {
         let found = Found {

@@ -1,8 +1,8 @@
 //! Does what [`Memory`] asks of the queues when room is short.
 
 use super::Pulls;
-use super::agenda::Effect;
 use crate::consumer::context::Context;
+use crate::consumer::effect::Effect;
 use crate::consumer::memory::{Deliveries, Inflation, Memory};
 use crate::consumer::topics::TopicId;
 

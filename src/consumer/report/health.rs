@@ -26,7 +26,7 @@ impl Report<'_> {
                 && topic.brokers().any(|at| !at.forbids_reading() && self.assigner.has_home_on(at))
         };
         let troubles =
-            |topic: &Topic| self.pulls.indexes_of(topic.id, None).map(|index| self.pulls.trouble(index));
+            |topic: &Topic| self.sources.indexes_of(topic.id, None).map(|index| self.sources.trouble(index));
         // A message that its handler keeps failing is no reason to take the member out of service.
         let mut works = (self.cx.topics.iter().filter(|topic| !topic.is_retry).flat_map(troubles))
             .map(|trouble| trouble.is_none_or(|error| error.code() == ErrorCode::MessageHeld))

@@ -13,15 +13,16 @@ use super::dispatch::Dispatcher;
 use super::limit::Limit;
 use super::memory::Memory;
 use super::presence::Activity;
-use super::pull::{Pulls, QueueStatus};
 use super::sampler::Sample;
+use super::sources::Sources;
+use super::status::QueueStatus;
 use crate::queue::Queue;
 use crate::time::Time;
 
 /// A view of all parts at one moment.
 pub(super) struct Report<'a> {
     pub assigner: &'a Assigner,
-    pub pulls: &'a Pulls,
+    pub sources: &'a Sources,
     pub dispatcher: &'a Dispatcher,
     pub memory: &'a Memory,
     pub cx: &'a Context<'a>,
@@ -30,11 +31,11 @@ pub(super) struct Report<'a> {
 impl<'a> Report<'a> {
     /// The indexes of the queues in their order, or of those that come `after` one.
     fn indexes(&self, after: Option<&Queue>) -> impl Iterator<Item = usize> {
-        self.cx.topics.iter().flat_map(move |topic| self.pulls.indexes_of(topic.id, after))
+        self.cx.topics.iter().flat_map(move |topic| self.sources.indexes_of(topic.id, after))
     }
 
     fn queues(&self) -> impl Iterator<Item = QueueStatus<'a>> {
-        self.indexes(None).map(|index| self.pulls.status(index, self.cx))
+        self.indexes(None).map(|index| self.sources.status(index, self.cx))
     }
 
     /// What keeps a queue's next message from the application.
@@ -61,7 +62,7 @@ impl<'a> Report<'a> {
         };
         self.indexes(None)
             .filter(|index| sample.covers(*index))
-            .map(|index| self.pulls.status(index, self.cx))
+            .map(|index| self.sources.status(index, self.cx))
             .filter(is_busy)
             .map(|queue| (queue.index, self.limit(&queue).map(|limit| limit.0)))
             .collect()
@@ -69,7 +70,7 @@ impl<'a> Report<'a> {
 
     /// Whether any queue may be held back by something. An idle consumer should not wake for samples.
     pub fn is_worth_sampling(&self) -> bool {
-        self.memory.has_active_queues() || self.pulls.has_paused_queues() || self.cx.topics.has_pauses()
+        self.memory.has_active_queues() || self.sources.has_paused_queues() || self.cx.topics.has_pauses()
     }
 
     pub fn activity(&self) -> Activity {
@@ -85,7 +86,7 @@ impl<'a> Report<'a> {
     }
 
     fn has_left(&self) -> bool {
-        self.pulls.is_empty() && self.assigner.is_unregistered()
+        self.sources.is_empty() && self.assigner.is_unregistered()
     }
 
     /// Whether a message waits for nothing but the application. Limits and pauses are not its doing.

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Report;
-use crate::consumer::pull::QueueStatus;
+use crate::config::Model;
+use crate::consumer::source::is_popped;
+use crate::consumer::status::QueueStatus;
 use crate::consumer::topics::Topic;
 use crate::queue::Queue;
 use crate::time::Time;
@@ -26,7 +28,9 @@ impl<'a> Report<'a> {
     /// All that a peer needs.
     pub fn subscriptions(&self) -> Value {
         let own = self.cx.topics.subscriptions().iter().map(|(topic, filter)| filter.subscription(topic, 0));
-        json!({"subscriptionSet": own.collect::<Vec<_>>(), "ullageFollowsSubscriptions": true})
+        let is_pulling =
+            self.cx.topics.iter().any(|topic| !topic.is_retry && self.sources.pulls.has_queue_of(topic.id));
+        json!({"subscriptionSet": own.collect::<Vec<_>>(), "ullageFollowsSubscriptions": true, "ullageIsPulling": is_pulling})
     }
 
     pub fn running_info(&self, started_at: Time) -> String {
@@ -47,9 +51,24 @@ impl<'a> Report<'a> {
             "subscriptionSet": subscriptions.collect::<Vec<_>>(),
             "statusTable": statuses.collect::<serde_json::Map<_, _>>(),
         });
-        let assigned = self.queues().filter(|queue| queue.is_announced);
-        let queues = keyed_by_queue(assigned.map(|queue| (queue.queue, self.process_queue_info(&queue))));
-        format!(r#"{{"mqTable":{queues},{}"#, &others.to_string()[1..])
+        let pulled = self.queues().filter(|queue| queue.is_announced && !is_popped(queue.index));
+        let pulled = keyed_by_queue(pulled.map(|queue| (queue.queue, self.process_queue_info(&queue))));
+        // A member that only finishes its group's leftovers is not one that pops.
+        let popped = self.queues().filter(|_| self.cx.options.model == Model::Pop);
+        let popped = keyed_by_queue(popped.map(|queue| (queue.queue, self.pop_queue_info(&queue))));
+        format!(r#"{{"mqTable":{pulled},"mqPopTable":{popped},{}"#, &others.to_string()[1..])
+    }
+
+    fn pop_queue_info(&self, queue: &QueueStatus<'a>) -> Value {
+        let stats = self.queue_stats(queue);
+        json!({
+            "waitAckCount": queue.held.messages,
+            "droped": queue.other_state.is_some(),
+            "lastPopTimestamp": queue.pulled_at.unix_ms(),
+            "ullageState": stats.state,
+            "ullageLimit": stats.limit,
+            "ullageError": stats.error,
+        })
     }
 
     fn consume_status(&self, topic: &Topic) -> Value {

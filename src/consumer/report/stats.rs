@@ -8,7 +8,9 @@ use super::Report;
 use crate::consumer::member::State;
 use crate::consumer::memory::Usage;
 use crate::consumer::meters::{Readings, Totals};
-use crate::consumer::pull::{QUEUES_PER_TURN, QueueStatus};
+use crate::consumer::pull::QUEUES_PER_TURN;
+use crate::consumer::source::is_popped;
+use crate::consumer::status::QueueStatus;
 use crate::consumer::topics::Topic;
 use crate::events::ErrorCount;
 use crate::queue::Queue;
@@ -139,7 +141,7 @@ impl<'a> Report<'a> {
             totals: cx.meters.shown_totals(),
             rebalance_duration: cx.meters.rebalance_duration,
             topics: cx.topics.iter().map(|topic| self.topic_stats(topic)).collect(),
-            queues: Vec::with_capacity(self.pulls.queue_count()),
+            queues: Vec::with_capacity(self.sources.pulls.queue_count()),
             read_up_to: None,
         };
         self.add_queues(&mut stats);
@@ -149,11 +151,18 @@ impl<'a> Report<'a> {
     /// Adds as many of the missing queues as fit in one turn at the lock.
     pub fn add_queues(&self, stats: &mut Stats) {
         let after = stats.read_up_to.take();
-        for (count, index) in (1..=QUEUES_PER_TURN).zip(self.indexes(after.as_ref())) {
-            let status = self.pulls.status(index, self.cx);
-            stats.queues.push(self.queue_stats(&status));
-            if count == QUEUES_PER_TURN {
-                stats.read_up_to = Some(status.queue.clone());
+        let mut count = 0;
+        for index in self.indexes(after.as_ref()) {
+            // Popped queues are few, and all go into the first turn.
+            if count < QUEUES_PER_TURN || is_popped(index) {
+                let status = self.sources.status(index, self.cx);
+                stats.queues.push(self.queue_stats(&status));
+                count += usize::from(!is_popped(index));
+                if count == QUEUES_PER_TURN && !is_popped(index) {
+                    stats.read_up_to = Some(status.queue.clone());
+                }
+            } else if after.is_some() {
+                break;
             }
         }
     }
@@ -183,10 +192,10 @@ impl<'a> Report<'a> {
         let (now, limit) = (self.cx.now, self.limit(queue));
         let blocker = queue.first_unfinished.filter(|_| limit.is_some_and(|limit| limit.0.waits_for_first()));
         let since = if blocker.is_some() { Some(queue.first_since) } else { limit.map(|limit| limit.1) };
-        let lag = queue.position.zip(queue.end).map(|(position, end)| (end - position).max(0));
+        let lag = queue.lag;
         let age_ms = queue.first_stored_ms.map(|stored| now.unix_ms().saturating_sub(stored).max(0));
         QueueStats {
-            topic: self.cx.topics[queue.topic].shown.clone(),
+            topic: self.cx.member.namespace().strip(&queue.queue.topic).into(),
             broker: queue.queue.broker.clone(),
             queue: queue.queue.id,
             state: match queue.other_state {

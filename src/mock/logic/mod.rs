@@ -22,7 +22,6 @@ mod reports;
 mod selector;
 mod send;
 mod settings;
-mod sql;
 mod state;
 mod static_topics;
 mod store;

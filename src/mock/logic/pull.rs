@@ -8,13 +8,13 @@ use super::codes::request::{GET_MAX_OFFSET, GET_MIN_OFFSET, PULL_MESSAGE};
 use super::codes::{permission, pull_flag, response};
 use super::handling::{Outcome, Request, refuse, success};
 use super::selector::Selector;
-use super::sql::Condition;
 use super::state::{Health, HeldPull, Replica, Role, Segment};
 use super::store::QueueLog;
 use super::{Cluster, Event, Link, NodeId, Version};
 use crate::time::{Time, ms};
 use crate::wire::bodies::{MASTER_ID, Subscription};
 use crate::wire::codes::system_topic;
+use crate::wire::sql::Condition;
 use crate::wire::{Frame, java_hash};
 
 /// A broker looks for expired holds only this often, so a reply can be that much late.

@@ -1,7 +1,7 @@
 //! Which messages a pull asks for.
 
-use super::sql::Condition;
 use super::store::Stored;
+use crate::wire::sql::Condition;
 
 pub(super) enum Selector {
     All,

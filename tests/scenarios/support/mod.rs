@@ -9,7 +9,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use member::{Member, number, numbers, tokens, wait_for_shares};
 pub use serde_json::{Value, json};
-pub use site::{Site, behind_mock_proxy, everywhere, on_mock_5, on_mocks, on_mocks_with};
+pub use site::{
+    Site, behind_mock_proxy, everywhere, on_both_pop_engines, on_mock_5, on_mocks, on_mocks_with,
+};
 pub use ullage::{ErrorCode, EventKind, Outcome, OutgoingMessage, Position, Queue, Scope};
 
 /// Only a failing test waits this long.

@@ -54,6 +54,12 @@ pub fn on_mock_5(scenario: impl Fn(&Site) + Sync) {
     on_each(&[V5], |builder| builder, scenario);
 }
 
+pub fn on_both_pop_engines(scenario: impl Fn(&Site) + Sync) {
+    for is_second in [false, true] {
+        on_each(&[V5], |builder| builder.pop_kv_service(is_second), &scenario);
+    }
+}
+
 pub fn behind_mock_proxy(scenario: impl Fn(&Site) + Sync) {
     on_each(&[PROXIED], |builder| builder, scenario);
 }

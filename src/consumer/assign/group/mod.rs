@@ -1,17 +1,21 @@
 //! Works out the member's share of each topic, from the topic's route and the group's members.
 
+mod admission;
 mod peers;
 mod traffic;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use admission::Admission;
 use peers::Peers;
 use traffic::{Traffic, offered_queues};
 
+use super::every_queue;
 use super::sessions::Sessions;
 use crate::allocate::{self, Share};
 use crate::cluster::Route;
+use crate::config::Model;
 use crate::consumer::assignment::{Assignment, PeerSubscriptions};
 use crate::consumer::context::Context;
 use crate::consumer::topics::{PerTopic, Topic, TopicId};
@@ -24,6 +28,7 @@ use crate::wire::Frame;
 #[derive(Default)]
 pub(super) struct Group {
     peers: Peers,
+    admission: Admission,
     plans: PerTopic<Plan>,
     traffic: PerTopic<Traffic>,
 }
@@ -69,8 +74,42 @@ impl Group {
         }
     }
 
+    pub fn error(&self) -> Option<&Error> {
+        self.admission.error.as_ref()
+    }
+
     /// Gives nothing while the `old` assignment stands.
     pub fn plan(
+        &mut self,
+        topic: &Topic,
+        old: &Assignment,
+        sessions: &mut Sessions,
+        cx: &mut Context<'_>,
+    ) -> Option<Assignment> {
+        // Java's members pull the retry topic even while they pop, so beside them it is divided.
+        let is_divided =
+            cx.options.model != Model::Pop || (topic.is_retry && self.admission.summary.has_foreigners);
+        match is_divided {
+            _ if !self.admission.is_admitted() => None,
+            true => self.divide(topic, old, sessions, cx),
+            false => self.share_all(topic, sessions, cx),
+        }
+    }
+
+    /// Under POP every member reads every queue, and has an equal part of the group's rate.
+    fn share_all(&mut self, topic: &Topic, sessions: &Sessions, cx: &mut Context<'_>) -> Option<Assignment> {
+        let (plan, route) = (&mut self.plans[topic.id], topic.route.as_ref()?);
+        let members = sessions.members_for(route, cx)?;
+        if plan.route.as_ref().is_some_and(|planned| Arc::ptr_eq(planned, route)) && plan.members == members {
+            return None;
+        }
+        let all = every_queue(topic);
+        let queue_count = all.queues.len() * members.len();
+        *plan = Plan { route: Some(route.clone()), members: members.into(), queue_count, ..Plan::default() };
+        Some(all)
+    }
+
+    fn divide(
         &mut self,
         topic: &Topic,
         old: &Assignment,
@@ -152,15 +191,17 @@ impl Group {
     }
 
     pub fn peer_subscriptions(&self) -> PeerSubscriptions {
-        self.peers.summary().clone()
+        PeerSubscriptions { pop: self.admission.summary.clone(), ..self.peers.summary().clone() }
     }
 
     pub fn follow_member_lists(&mut self, sessions: &mut Sessions, cx: &mut Context<'_>) {
         self.peers.follow_member_lists(sessions, cx);
+        self.admission.advance(&self.peers, sessions, cx);
     }
 
     pub fn ask_peers(&mut self, sessions: &mut Sessions, cx: &mut Context<'_>) {
         self.peers.advance(sessions, cx);
+        self.admission.advance(&self.peers, sessions, cx);
     }
 
     pub fn tell_peers(&mut self, sessions: &mut Sessions, cx: &mut Context<'_>) {

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use crate::address::is_proxied;
 use crate::allocate;
+use crate::config::Model;
 use crate::consumer::assign::request::{Effect, Request};
 use crate::consumer::assign::sessions::Sessions;
 use crate::consumer::assignment::PeerSubscriptions;
@@ -19,6 +20,7 @@ use crate::consumer::context::Context;
 use crate::consumer::topics::{Subscriptions, Topic};
 use crate::error::{Error, ErrorCode, Result};
 use crate::events::REPEAT_AFTER;
+use crate::names::RETRY_PREFIX;
 use crate::time::{Time, back_off, ms};
 use crate::wire::codes::response;
 use crate::wire::filter::Filter;
@@ -29,6 +31,8 @@ use crate::wire::{Frame, fastjson, group};
 const ANSWER_TIMEOUT: Duration = ms(12_000);
 /// Other clients do not say when their subscriptions change.
 const ASK_OTHERS_AGAIN: Duration = ms(60_000);
+/// How often a member that pops asks one that may start or stop pulling.
+const ASK_PULLER_AGAIN: Duration = ms(2000);
 const ASK_PROXY_AGAIN: Duration = ms(5000);
 /// A member that a proxy knows nothing of for this many tries is not allowed a group of its own.
 const PROXY_TRIES: u32 = 7;
@@ -50,6 +54,7 @@ struct Peer {
     known: Option<Subscriptions>,
     /// It divides queues by subscription, as members of this release do.
     follows_subscriptions: bool,
+    reading: Reading,
     /// It has not answered yet, or has since hinted at a change.
     is_awaited: bool,
     /// The digest in a request that it sent while ours was in flight.
@@ -57,6 +62,34 @@ struct Peer {
     in_flight: bool,
     due: Time,
     failures: u32,
+}
+
+/// How a peer gets its messages, by its own word.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Reading {
+    #[default]
+    Awaited,
+    /// It does not answer, or may not be asked.
+    Unknowable,
+    /// It has no queue of the application's topics.
+    Idle,
+    Pulls,
+    /// Only other clients say this. Ours have it in their ids.
+    Pops,
+}
+
+impl Reading {
+    fn of(info: &RunningInfo) -> Reading {
+        let has_queue =
+            info.mq_table.iter().any(|(queue, held)| !held.dropped && !queue.topic.starts_with(RETRY_PREFIX));
+        if has_queue || info.ullage_is_pulling {
+            Reading::Pulls
+        } else if info.mq_pop_table.is_empty() {
+            Reading::Idle
+        } else {
+            Reading::Pops
+        }
+    }
 }
 
 fn digest(subscriptions: &Subscriptions) -> u64 {
@@ -108,6 +141,11 @@ impl Peers {
         &self.summary
     }
 
+    pub fn reading(&self, member: &str) -> Reading {
+        let unasked = if self.is_forbidden { Reading::Unknowable } else { Reading::Awaited };
+        self.peers.get(member).map_or(unasked, |peer| peer.reading)
+    }
+
     /// Of a broker's list, the members that this one divides a topic with, and whether they take turns with others.
     ///
     /// Members that want the same of the topic divide it. They get none of it if some member wants all that they do
@@ -150,7 +188,10 @@ impl Peers {
 
     pub fn follow_member_lists(&mut self, sessions: &mut Sessions, cx: &Context<'_>) {
         let mut listed: BTreeSet<&String> = sessions.lists().flat_map(|(_, members)| members).collect();
-        listed.retain(|member| *member != cx.member.client_id() && !self.is_forbidden);
+        // From outside, the ids of our own members say enough.
+        let is_needless =
+            |member: &str| self.is_forbidden || (sessions.is_outside() && allocate::is_ours(member));
+        listed.retain(|member| *member != cx.member.client_id() && !is_needless(member));
         if !listed.iter().copied().eq(self.peers.keys()) {
             self.peers.retain(|member, _| listed.contains(member));
             for member in listed {
@@ -168,8 +209,11 @@ impl Peers {
             }
         }
         self.report_due = (!different.is_empty()).then(|| self.report_due.unwrap_or(cx.now + GRACE));
-        self.summary =
-            PeerSubscriptions { different, is_incomplete: self.peers.values().any(|peer| peer.is_awaited) };
+        self.summary = PeerSubscriptions {
+            different,
+            is_incomplete: self.peers.values().any(|peer| peer.is_awaited),
+            ..PeerSubscriptions::default()
+        };
         sessions.effects.push(Effect::PeersChanged);
     }
 
@@ -248,6 +292,7 @@ impl Peers {
         let was_cut = result.as_ref().is_err_and(|error| error.code() != ErrorCode::TimedOut);
         match result.and_then(|reply| read_answer(reply, address)) {
             Ok(info) => {
+                peer.reading = Reading::of(&info);
                 let of_users =
                     info.subscription_set.into_iter().filter(|one| one.topic != cx.member.retry_topic());
                 // What cannot be read may want anything.
@@ -260,6 +305,11 @@ impl Peers {
                 peer.failures = 0;
                 if peer.is_awaited {
                     peer.due = cx.now;
+                } else if cx.options.model == Model::Pop
+                    && !allocate::is_popping(member)
+                    && peer.reading != Reading::Pops
+                {
+                    peer.due = peer.due.min(cx.now + ASK_PULLER_AGAIN);
                 } else if !peer.follows_subscriptions {
                     peer.due = peer.due.min(cx.now + ASK_OTHERS_AGAIN);
                 } else if is_proxied(address) {
@@ -276,6 +326,9 @@ impl Peers {
             // Some clients never answer. One of ours that does not is frozen, and its broker will drop it.
             Err(error) if !is_bound_to_answer && !has_left && !was_cut => {
                 peer.is_awaited = false;
+                if peer.reading == Reading::Awaited {
+                    peer.reading = Reading::Unknowable;
+                }
                 peer.due = cx.now + ASK_OTHERS_AGAIN;
                 cx.events.log(&format!("the subscriptions of {member} cannot be compared: {error}"));
             }

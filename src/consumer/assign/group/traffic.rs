@@ -363,6 +363,13 @@ fn a_member_that_left_while_reading_the_weights_reads_them_on_its_return() {
     let job = Job { number: 1, step: Step::ReadSeal, values: vec![0], pending: 1 };
     let mut traffic = Traffic { job: Some(job), read_due: Time::NEVER, ..Traffic::default() };
     let (cx, reply) = (&mut common.context(now), ("broker:1", Ok(Frame::response(0, 0))));
-    traffic.handle_reply(&cx.topics[topic], &[], (1, 0), reply, &mut Sessions::new(true), cx);
+    traffic.handle_reply(
+        &cx.topics[topic],
+        &[],
+        (1, 0),
+        reply,
+        &mut Sessions::new(crate::config::Model::Clustering),
+        cx,
+    );
     assert!(traffic.job.is_none() && traffic.read_due == now);
 }

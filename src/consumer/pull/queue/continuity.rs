@@ -3,13 +3,13 @@
 use super::ProcessQueue;
 use crate::consumer::context::{Backoff, Context};
 use crate::consumer::marks::Bookmark;
+use crate::consumer::probe::{Found, Probe, Target};
 use crate::consumer::pull::brokers::{FETCH_TIMEOUT, load_of};
 use crate::consumer::pull::landmark::{Landmark, Verdict, judge};
-use crate::consumer::pull::probe::{Found, Probe, Target};
 use crate::consumer::pull::request::{ProbePurpose, ProbeRequest, Request};
 use crate::consumer::pull::rivals::Gaps;
-use crate::consumer::pull::search::Search;
 use crate::consumer::pull::shared::Env;
+use crate::consumer::search::Search;
 use crate::error::{ErrorCode, Result};
 use crate::time::Time;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Phase, ProcessQueue};
 use crate::consumer::assignment::Home;
 use crate::consumer::context::Context;
-use crate::consumer::pull::agenda::Effect;
+use crate::consumer::effect::Effect;
 use crate::consumer::pull::lock::{LockKind, NUDGE_AFTER, Refusal};
 use crate::consumer::pull::locker::DRAIN_SIGN_INTERVAL;
 use crate::consumer::pull::request::LockRequest;

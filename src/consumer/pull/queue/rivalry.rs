@@ -3,7 +3,7 @@
 use super::ProcessQueue;
 use super::intake::FRUITLESS_PAUSE;
 use crate::consumer::context::Context;
-use crate::consumer::pull::probe::{Probe, Target};
+use crate::consumer::probe::{Probe, Target};
 use crate::consumer::pull::request::ProbePurpose;
 use crate::consumer::pull::rivals::Gaps;
 use crate::consumer::pull::shared::Env;

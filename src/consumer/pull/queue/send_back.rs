@@ -11,16 +11,13 @@ use crate::consumer::context::Context;
 use crate::consumer::delivery::Stored;
 use crate::consumer::pull::records::key_of;
 use crate::consumer::pull::request::{QueueRequest, Request, StoreRequest, StoreWay};
-use crate::consumer::pull::retry_levels::{delay_of, level_after, level_for};
 use crate::consumer::pull::shared::Env;
 use crate::consumer::pull::window::{Fate, Returning, State};
+use crate::consumer::retry_levels::{FAILURES_WORTH_REPORTING, delay_of, level_after, level_for};
 use crate::error::{Error, ErrorCode, Result};
 use crate::time::{Time, back_off, ms};
 use crate::wire::codes::response;
 use crate::wire::{Frame, send_back};
-
-/// An ordered message is reported once it has failed this often. Fewer failures are routine.
-const FAILURES_WORTH_REPORTING: u32 = 3;
 
 impl ProcessQueue {
     /// The message's handler has failed, and may have chosen the `delay`.

@@ -6,14 +6,13 @@ use std::time::Duration;
 use super::{Phase, ProcessQueue};
 use crate::consumer::context::Context;
 use crate::consumer::limit::Limit;
-use crate::consumer::memory::Usage;
 use crate::consumer::pull::request::{QueueRequest, Request};
 use crate::consumer::pull::shared::{Shared, TopicState};
 use crate::consumer::pull::window::Block;
+use crate::consumer::status::QueueStatus;
 use crate::consumer::topics::TopicId;
 use crate::error::Error;
 use crate::events::{Event, EventKind, REPEAT_AFTER};
-use crate::queue::Queue;
 use crate::time::{Time, ms};
 use crate::wire::offsets;
 
@@ -31,45 +30,6 @@ pub(super) struct Gauges {
     /// When the end was last heard or asked for.
     pub end_heard_at: Time,
     throttled: BTreeMap<Limit, Duration>,
-}
-
-/// A view of one queue, for the reports.
-pub(in crate::consumer) struct QueueStatus<'a> {
-    pub index: usize,
-    pub topic: TopicId,
-    /// As brokers know it.
-    pub queue: &'a Queue,
-    pub is_announced: bool,
-    /// What it is doing if it is not flowing, in the words of the statistics.
-    pub other_state: Option<&'static str>,
-    pub is_paused: bool,
-    /// It holds messages or has a backlog.
-    pub is_active: bool,
-    pub waits_for_filter_check: bool,
-    pub trouble: Option<&'a Error>,
-    /// The topic whose limits its next message has to pass; or what keeps the queue from having one.
-    pub next_message: Result<TopicId, Option<Limit>>,
-    pub has_waiting_message: bool,
-    pub may_deliver: bool,
-    pub waits_for_peer: bool,
-    /// What stops its pulls, and since when.
-    pub pull_limit: Option<(Limit, Time)>,
-    pub throttled: &'a BTreeMap<Limit, Duration>,
-    pub is_unfenced: bool,
-    pub locked_at: Option<Time>,
-    pub lock_trusted_until: Time,
-    pub position: Option<i64>,
-    pub committed: Option<i64>,
-    pub end: Option<i64>,
-    pub first_unfinished: Option<i64>,
-    pub last_held: Option<i64>,
-    pub first_stored_ms: Option<i64>,
-    pub first_since: Time,
-    pub pulled_at: Time,
-    pub delivered_at: Time,
-    pub held: Usage,
-    pub in_flight: u32,
-    pub span: i64,
 }
 
 impl Gauges {
@@ -124,7 +84,7 @@ impl ProcessQueue {
             lock_trusted_until: self.lock.trusted_until(),
             position: self.start.map(|_| self.commit_point()),
             committed: self.commit.confirmed(),
-            end: self.gauges.end,
+            lag: self.start.and(self.gauges.end).map(|end| (end - self.commit_point()).max(0)),
             first_unfinished: window.first_unfinished(),
             last_held: window.last_offset().filter(|_| window.first_unfinished().is_some()),
             first_stored_ms: self.first_stored_ms(),

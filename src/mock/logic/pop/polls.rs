@@ -7,11 +7,11 @@ use crate::mock::logic::codes::response;
 use crate::mock::logic::handling::{Outcome, Request, refuse, success};
 use crate::mock::logic::pull::{SQL92, tag_selector};
 use crate::mock::logic::selector::Selector;
-use crate::mock::logic::sql::Condition;
 use crate::mock::logic::state::Replica;
 use crate::mock::logic::{Cluster, Event};
 use crate::names::RETRY_PREFIX;
 use crate::time::{Time, ms};
+use crate::wire::sql::Condition;
 use crate::wire::{Frame, properties};
 
 const HELD_PER_QUEUE_MAX: usize = 1024;

@@ -1,27 +1,37 @@
-//! The part of SQL92 that brokers filter by: comparisons, BETWEEN, IN, IS NULL, AND, OR and NOT.
+//! The part of SQL92 that brokers filter by: comparisons, BETWEEN, IN, IS NULL, CONTAINS, STARTSWITH, ENDSWITH, AND,
+//! OR and NOT. The mock applies it, and so does a POP member while its broker must not.
 
 use std::cmp::Ordering;
 
-use crate::wire::properties;
+use super::properties;
 
 const NESTING_MAX: usize = 64;
 const KEYWORDS: [&str; 7] = ["AND", "OR", "NOT", "BETWEEN", "IN", "IS", "NULL"];
 
+const TEXT_TESTS: [(&str, TextTest); 3] = [
+    ("CONTAINS", |value, part| value.contains(part)),
+    ("STARTSWITH", |value, part| value.starts_with(part)),
+    ("ENDSWITH", |value, part| value.ends_with(part)),
+];
+
 type Parsed<T> = Result<T, String>;
+type TextTest = fn(&str, &str) -> bool;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Literal {
+pub(crate) enum Literal {
     Text(String),
     Whole(i64),
     Decimal(f64),
     Truth(bool),
 }
 
-pub(super) enum Condition {
+pub(crate) enum Condition {
     Constant(bool),
     /// A property, and how it may relate to a value.
     Compare(String, &'static [Ordering], Literal),
     IsNull(String),
+    /// A property, and a text that it must have in some place.
+    Has(String, TextTest, String),
     Not(Box<Condition>),
     All(Vec<Condition>),
     Any(Vec<Condition>),
@@ -54,6 +64,9 @@ impl Condition {
         Ok(match self {
             Condition::Constant(value) => Some(*value),
             Condition::IsNull(name) => Some(properties::get(stored, name).is_none()),
+            Condition::Has(name, test, part) => {
+                properties::text(stored, name).map(|value| test(&value, part))
+            }
             Condition::Not(inner) => inner.evaluate(stored)?.map(|value| !value),
             Condition::All(parts) => combine(parts, false)?,
             Condition::Any(parts) => combine(parts, true)?,
@@ -147,11 +160,11 @@ impl<'a> Parser<'a> {
             return Err(format!("the filter is nested deeper than {NESTING_MAX}"));
         }
         let condition = if self.eat("NOT") {
-            // A broker binds it tighter than a comparison, which then matches nothing.
-            if !["", "NOT", "TRUE", "FALSE"].iter().any(|word| word.eq_ignore_ascii_case(self.word())) {
-                return self.expected("a parenthesis");
+            match ["", "NOT", "TRUE", "FALSE"].iter().any(|word| word.eq_ignore_ascii_case(self.word())) {
+                true => Condition::Not(Box::new(self.term()?)),
+                // A broker binds it tighter than a comparison, which then matches nothing.
+                false => self.predicate().map(|_| Condition::Constant(false))?,
             }
-            Condition::Not(Box::new(self.term()?))
         } else if self.eat("(") {
             let inner = self.any()?;
             self.require(")")?;
@@ -194,8 +207,10 @@ impl<'a> Parser<'a> {
             let choices = self.list(",", |parser| Ok(compare(EQUAL, parser.text()?)))?;
             self.require(")")?;
             Condition::Any(choices)
+        } else if let Some((_, test)) = TEXT_TESTS.into_iter().find(|test| self.eat(test.0)) {
+            Condition::Has(name.into(), test, self.quoted()?)
         } else if negated {
-            return self.expected("BETWEEN or IN");
+            return self.expected("BETWEEN, IN, CONTAINS, STARTSWITH or ENDSWITH");
         } else if self.eat("=") {
             compare(EQUAL, self.literal()?)
         } else if self.eat("<>") {
@@ -234,8 +249,12 @@ impl<'a> Parser<'a> {
         Ok(number)
     }
 
-    /// A quote inside a text is written twice.
     fn text(&mut self) -> Parsed<Literal> {
+        self.quoted().map(Literal::Text)
+    }
+
+    /// A quote inside a text is written twice.
+    fn quoted(&mut self) -> Parsed<String> {
         let mut pieces = Vec::new();
         while let Some((piece, rest)) = self.rest.strip_prefix('\'').and_then(|open| open.split_once('\'')) {
             pieces.push(piece);
@@ -245,7 +264,7 @@ impl<'a> Parser<'a> {
             return self.expected("a text in single quotes");
         }
         self.skip(0);
-        Ok(Literal::Text(pieces.join("'")))
+        Ok(pieces.join("'"))
     }
 }
 
@@ -266,6 +285,8 @@ mod tests {
             ("NOT (missing = 1)", false),
             ("missing = 1 OR TRUE", true),
             ("name > 1 OR TRUE", false),
+            ("NOT a = 1", false),
+            ("name CONTAINS 't' AND name NOT STARTSWITH 't' AND name ENDSWITH 's'", true),
         ] {
             assert_eq!(Condition::parse(expression).unwrap().holds(stored), expected, "{expression}");
         }

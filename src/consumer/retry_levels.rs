@@ -7,6 +7,8 @@ const LEVEL_SECONDS: [u64; 18] =
     [1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200];
 /// A broker gives a first retry this level, and each later one the next.
 const FIRST_RETRY_LEVEL: u32 = 3;
+/// An ordered message is reported once it has failed this often. Fewer failures are routine.
+pub(super) const FAILURES_WORTH_REPORTING: u32 = 3;
 
 pub(super) fn level_for(delay: Duration) -> u8 {
     let shorter = LEVEL_SECONDS.partition_point(|level| Duration::from_secs(*level) < delay);

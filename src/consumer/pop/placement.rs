@@ -1,0 +1,439 @@
+//! Puts the group where it should go on from, before a member first pops a topic on a broker.
+//!
+//! - A queue without an offset gets the one that `from` calls for, since a broker knows only "first" and "last".
+//! - An offset is not believed once the queue lacks the last record that was popped from it.
+//! - A broker's second POP engine goes on from where the group's last *pull* ended, if there has been one, whatever
+//!   the stored offset is. So each queue ends with a pull of the message before its offset.
+//!
+//! That last step makes the second engine repeat a reply, so one member does it for all. It leaves its name in the
+//! steward's mark, and a member that finds a running member's name there has nothing to do.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::config::{Model, Start};
+use crate::consumer::assignment::Node;
+use crate::consumer::context::Context;
+use crate::consumer::marks::{Beginning, Bookmark, Mark, Steward};
+use crate::consumer::probe::{Found, Probe, Target};
+use crate::consumer::search::Search;
+use crate::error::{Error, ErrorCode, Result};
+use crate::queue::Queue;
+use crate::time::{Time, ms};
+use crate::wire::bodies::TopicSettings;
+use crate::wire::codes::request;
+use crate::wire::{Frame, fastjson, offsets, pop};
+
+/// A pull that a departed member left with a broker is held for up to 20 s, and looked at every 5 s.
+const HELD_PULLS_LAST: Duration = ms(25_000);
+/// How long the first of the members waits for a running one to leave its name, and how long the others wait for it.
+const PATIENCE_OF_FIRST: Duration = ms(500);
+const PATIENCE: Duration = ms(3000);
+const ASK_AGAIN_AFTER: Duration = ms(50);
+const IN_FLIGHT_MAX: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Question {
+    Type,
+    NotePulls,
+    Steward,
+    Engine,
+    Claim,
+    /// The next step for the queue with this id.
+    Queue(i32),
+}
+
+/// Why a member places the group itself, whatever the steward's mark says.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Doubts {
+    /// Its own search for the group's beginning has pulled.
+    pub has_probed: bool,
+    /// The group has turned out to begin earlier.
+    pub has_new_origin: bool,
+}
+
+/// What is placed, and what is known of it.
+pub(super) struct Setting<'a> {
+    /// The topic and the broker.
+    pub whole: &'a Queue,
+    pub ids: Vec<i32>,
+    pub node: &'a Node,
+    /// None for the retry topic, which is read whole.
+    pub beginning: Option<Beginning>,
+    /// The last record that this member popped from each queue.
+    pub landmarks: &'a BTreeMap<i32, Found>,
+    /// Members of another client pop too, and keep no marks.
+    pub has_foreign_poppers: bool,
+}
+
+pub(super) struct Placement {
+    pub number: u64,
+    step: Step,
+    doubts: Doubts,
+    follows_pulls: bool,
+    has_outwaited_pulls: bool,
+    /// The steward's mark as it was last read.
+    steward: Steward,
+    is_vouched_for: bool,
+    waiting_since: Time,
+    spots: BTreeMap<i32, Spot>,
+    in_flight: Vec<Question>,
+    pub is_refused: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Ask(Question),
+    WaitForSteward(Time),
+    Reading,
+    Placing,
+    Done,
+}
+
+/// How far one queue has come.
+#[derive(Clone, Copy)]
+enum Spot {
+    ReadOffset,
+    ReadBookmark {
+        stored: Option<i64>,
+    },
+    Read {
+        stored: Option<i64>,
+        bookmark: Option<Bookmark>,
+    },
+    /// If the record is gone, the queue goes back to this time.
+    Check {
+        stored: i64,
+        bookmark: Bookmark,
+        since_ms: i64,
+    },
+    /// The answer is stored if it `replaces` the offset.
+    Search {
+        search: Search,
+        replaces: bool,
+    },
+    Store(i64),
+    Pull {
+        offset: i64,
+        is_new: bool,
+    },
+    Bookmark(Bookmark),
+    Done,
+}
+
+impl Setting<'_> {
+    fn queue(&self, id: i32) -> Queue {
+        Queue { id, ..self.whole.clone() }
+    }
+
+    fn start_ms(&self, cx: &Context<'_>) -> i64 {
+        match (self.beginning, cx.options.from) {
+            (Some(_), Start::UnixMs(time_ms)) => time_ms,
+            (Some(Beginning { mark, .. }), Start::Last) if mark.began_ms > Mark::BEGINNING => mark.began_ms,
+            _ => Search::FIRST,
+        }
+    }
+}
+
+impl Placement {
+    /// It `follows_pulls` if members that pull were in the group a moment ago.
+    pub fn new(
+        number: u64,
+        is_retry_topic: bool,
+        doubts: Doubts,
+        follows_pulls: bool,
+        now: Time,
+    ) -> Placement {
+        let mut placement = Placement {
+            number,
+            step: Step::Ask(Question::Type),
+            doubts,
+            follows_pulls,
+            has_outwaited_pulls: false,
+            steward: Steward::None,
+            is_vouched_for: false,
+            waiting_since: now,
+            spots: BTreeMap::new(),
+            in_flight: Vec::new(),
+            is_refused: false,
+        };
+        if is_retry_topic {
+            placement.pass_type();
+        }
+        placement
+    }
+
+    pub fn doubts(&self) -> Doubts {
+        self.doubts
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.step == Step::Done
+    }
+
+    fn pass_type(&mut self) {
+        self.step = Step::Ask(if self.follows_pulls { Question::NotePulls } else { Question::Steward });
+    }
+
+    /// The requests to send now.
+    pub fn pursue(&mut self, setting: &Setting<'_>, cx: &mut Context<'_>) -> Vec<(Question, Frame)> {
+        let is_each = |placement: &Placement, test: fn(&Spot) -> bool| placement.spots.values().all(test);
+        match self.step {
+            Step::WaitForSteward(until) if cx.is_due(until) => self.step = Step::Ask(Question::Steward),
+            Step::Reading if is_each(self, |spot| matches!(spot, Spot::Read { .. })) => {
+                self.end_reading(setting, cx)
+            }
+            _ => {}
+        }
+        if self.step == Step::Placing && is_each(self, |spot| matches!(spot, Spot::Done)) {
+            self.step = Step::Ask(Question::Claim);
+        }
+        let questions = match self.step {
+            Step::Ask(question) => vec![question],
+            Step::Reading | Step::Placing => self.spots.keys().copied().map(Question::Queue).collect(),
+            Step::WaitForSteward(_) | Step::Done => Vec::new(),
+        };
+        let unasked = questions.into_iter().filter(|question| !self.in_flight.contains(question));
+        let requests: Vec<_> = unasked
+            .filter_map(|question| Some((question, self.request(question, setting, cx)?)))
+            .take(IN_FLIGHT_MAX - self.in_flight.len())
+            .collect();
+        self.in_flight.extend(requests.iter().map(|request| request.0));
+        requests
+    }
+
+    fn request(&self, question: Question, setting: &Setting<'_>, cx: &Context<'_>) -> Option<Frame> {
+        let (group, whole) = (cx.member.group(), setting.whole);
+        let steward = Steward::queue(group, &whole.topic, &whole.broker);
+        let (id, spot) = match question {
+            Question::Type => {
+                return Some(Frame::request(request::GET_TOPIC_CONFIG).text("topic", &whole.topic));
+            }
+            Question::NotePulls => return Some(offsets::update(group, &steward, Steward::Pulled.encode())),
+            Question::Steward => return Some(offsets::query(group, &steward)),
+            Question::Engine => return Some(Frame::request(request::GET_BROKER_CONFIG)),
+            Question::Claim => return Some(claim(whole, cx)),
+            Question::Queue(id) => (id, self.spots[&id]),
+        };
+        let queue = setting.queue(id);
+        Some(match spot {
+            Spot::ReadOffset => offsets::query(group, &queue),
+            Spot::ReadBookmark { .. } => offsets::query(group, &Bookmark::queue(group, &queue)),
+            Spot::Check { bookmark, .. } => Target::Record(bookmark.offset).request(group, &queue),
+            Spot::Search { search, .. } => search.question().request(group, &queue),
+            Spot::Store(offset) => offsets::update(group, &queue, offset),
+            // Before the first message too: the broker answers that the queue begins later, and notes that.
+            Spot::Pull { offset, .. } => Target::Record(offset - 1).request(group, &queue),
+            Spot::Bookmark(bookmark) => store_bookmark(&queue, bookmark, setting.beginning, cx),
+            Spot::Read { .. } | Spot::Done => return None,
+        })
+    }
+
+    /// A question that has failed is asked again.
+    pub fn handle_reply(
+        &mut self,
+        question: Question,
+        (address, result): (&str, Result<Frame>),
+        setting: &Setting<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        self.in_flight.retain(|other| *other != question);
+        let reply = result?;
+        match question {
+            Question::Type => self.check_type(reply, address)?,
+            Question::NotePulls => {
+                reply.success(address)?;
+                self.step = Step::Ask(Question::Steward);
+            }
+            Question::Steward => {
+                self.weigh_steward(Steward::decode(offsets::stored(reply, address)?), setting, cx)
+            }
+            Question::Engine => {
+                self.has_outwaited_pulls = true;
+                if reply.clone().success(address).is_ok() && !pop::has_second_engine(&reply) {
+                    self.begin_placing(setting, cx);
+                } else {
+                    let (whole, seconds) = (setting.whole, HELD_PULLS_LAST.as_secs());
+                    cx.events.log(&format!(
+                        "{whole}: waiting {seconds} s for the broker to end the group's last pulls"
+                    ));
+                    self.waiting_since = cx.now + HELD_PULLS_LAST;
+                    self.step = Step::WaitForSteward(self.waiting_since);
+                }
+            }
+            Question::Claim => {
+                reply.success(address)?;
+                self.step = Step::Done;
+            }
+            Question::Queue(id) => {
+                let spot = next_spot(self.spots[&id], &setting.queue(id), (address, reply), setting, cx)?;
+                self.spots.insert(id, spot);
+            }
+        }
+        Ok(())
+    }
+
+    /// An ACL's refusal is taken for an ordinary topic. A stored batch is still noticed when it comes.
+    fn check_type(&mut self, reply: Frame, address: &str) -> Result<()> {
+        let settings: TopicSettings = match reply.success(address) {
+            Err(error) if error.code() == ErrorCode::PermissionDenied => TopicSettings::default(),
+            reply => fastjson::from_slice(&reply?.body)?,
+        };
+        self.is_refused = settings.attributes.get("queue.type").is_some_and(|name| name == "BatchCQ");
+        if self.is_refused {
+            return Err(batch_refusal());
+        }
+        self.pass_type();
+        Ok(())
+    }
+
+    fn weigh_steward(&mut self, steward: Steward, setting: &Setting<'_>, cx: &Context<'_>) {
+        let (own, members) = (Steward::of(cx.member.client_id()), &setting.node.pop_members);
+        self.steward = steward;
+        self.is_vouched_for = members.contains(&steward);
+        let patience = match steward {
+            _ if members.iter().any(|member| *member < own) => PATIENCE,
+            Steward::Member(_) if members.len() > 1 => PATIENCE_OF_FIRST,
+            _ => Duration::ZERO,
+        };
+        self.step = if self.is_vouched_for && self.doubts == Doubts::default() && setting.landmarks.is_empty()
+        {
+            Step::Done
+        } else if !self.is_vouched_for && cx.now < self.waiting_since + patience {
+            Step::WaitForSteward(cx.now + ASK_AGAIN_AFTER)
+        } else {
+            self.spots = setting.ids.iter().map(|id| (*id, Spot::ReadOffset)).collect();
+            Step::Reading
+        };
+    }
+
+    fn end_reading(&mut self, setting: &Setting<'_>, cx: &Context<'_>) {
+        let has_offset = self.spots.values().any(|spot| matches!(spot, Spot::Read { stored: Some(_), .. }));
+        let was_pulled = match self.steward {
+            Steward::Pulled => true,
+            Steward::None => has_offset && !setting.has_foreign_poppers,
+            Steward::Member(_) => false,
+        };
+        match was_pulled && !self.has_outwaited_pulls {
+            true => self.step = Step::Ask(Question::Engine),
+            false => self.begin_placing(setting, cx),
+        }
+    }
+
+    fn begin_placing(&mut self, setting: &Setting<'_>, cx: &Context<'_>) {
+        let (start_ms, doubts) = (setting.start_ms(cx), self.doubts);
+        let is_being_popped =
+            self.is_vouched_for || (setting.has_foreign_poppers && self.steward != Steward::Pulled);
+        for (id, spot) in &mut self.spots {
+            let Spot::Read { stored, bookmark } = *spot else { continue };
+            let landmark = setting.landmarks.get(id).filter(|_| !doubts.has_new_origin);
+            *spot = match (stored, landmark, bookmark) {
+                (None, ..) => Spot::Search { search: Search::new(start_ms), replaces: true },
+                // Peers on the second engine have taken up, and stored, the place where the probes ended.
+                _ if doubts.has_probed => Spot::Search { search: Search::new(start_ms), replaces: false },
+                (Some(stored), Some(last), _) => {
+                    Spot::Check { stored, bookmark: last.bookmark, since_ms: last.store_ms }
+                }
+                _ if is_being_popped && !doubts.has_new_origin => Spot::Done,
+                (Some(stored), _, Some(bookmark)) if bookmark.offset >= 0 => {
+                    Spot::Check { stored, bookmark, since_ms: start_ms }
+                }
+                (Some(offset), ..) => Spot::Pull { offset, is_new: false },
+            };
+        }
+        self.step = Step::Placing;
+    }
+}
+
+fn next_spot(
+    spot: Spot,
+    queue: &Queue,
+    (address, reply): (&str, Frame),
+    setting: &Setting<'_>,
+    cx: &mut Context<'_>,
+) -> Result<Spot> {
+    let go_back = |time_ms, cx: &mut Context<'_>| {
+        let what = "the stored offset is void: the topic was made again, its broker lost messages, or the group began \
+                    earlier than was known; going back to what replaced them";
+        cx.events.about(queue, ErrorCode::OffsetOutOfRange, what);
+        Spot::Search { search: Search::new(time_ms), replaces: true }
+    };
+    Ok(match spot {
+        Spot::ReadOffset => Spot::ReadBookmark { stored: offsets::stored(reply, address)? },
+        Spot::ReadBookmark { stored } => {
+            let origin = Beginning::origin_of(setting.beginning);
+            let value = offsets::stored(reply, address)?;
+            Spot::Read {
+                stored,
+                bookmark: value.and_then(|value| Bookmark::decode(value, &queue.topic, origin)),
+            }
+        }
+        Spot::Check { stored, bookmark, since_ms } => {
+            let probe = Probe::parse(&reply, bookmark.offset, address)?;
+            let is_there = probe.found.is_some_and(|found| found.bookmark == bookmark);
+            match is_there || bookmark.offset < probe.min_offset {
+                true => Spot::Pull { offset: stored, is_new: false },
+                false => go_back(since_ms, cx),
+            }
+        }
+        Spot::Search { mut search, replaces } => {
+            if !search.learn(&Probe::parse(&reply, search.question().offset(), address)?) {
+                return Err(Error::new(
+                    ErrorCode::BrokerError,
+                    "the broker does not show a message that it has",
+                ));
+            }
+            match search.answer() {
+                None => Spot::Search { search, replaces },
+                Some(offset) if replaces => {
+                    note_start(queue, search, setting, cx);
+                    Spot::Store(offset)
+                }
+                Some(offset) => Spot::Pull { offset, is_new: false },
+            }
+        }
+        Spot::Store(offset) => reply.success(address).map(|_| Spot::Pull { offset, is_new: true })?,
+        Spot::Pull { offset, is_new } => {
+            let probe = Probe::parse(&reply, offset - 1, address)?;
+            let previous = probe.found.filter(|found| found.bookmark.offset == offset - 1);
+            match is_new {
+                true => Spot::Bookmark(previous.map_or(Bookmark::NONE, |found| found.bookmark)),
+                false if offset > probe.max_offset => go_back(setting.start_ms(cx), cx),
+                false => Spot::Done,
+            }
+        }
+        Spot::Bookmark(_) => reply.success(address).map(|_| Spot::Done)?,
+        Spot::Read { .. } | Spot::Done => spot,
+    })
+}
+
+fn note_start(queue: &Queue, search: Search, setting: &Setting<'_>, cx: &mut Context<'_>) {
+    let count = search.passed_over();
+    if count > 0 && search.time_ms() == setting.start_ms(cx) {
+        cx.events.log(&format!("{queue}: the group has no offset here, and passes over {count} messages"));
+        cx.meters.totals.passed_over += count as u64;
+    }
+}
+
+/// Leaves this member's name in the steward's mark; or, from a member that pulls, the word that the group has.
+pub(super) fn claim(whole: &Queue, cx: &Context<'_>) -> Frame {
+    let steward =
+        if cx.options.model == Model::Pop { Steward::of(cx.member.client_id()) } else { Steward::Pulled };
+    let group = cx.member.group();
+    offsets::update(group, &Steward::queue(group, &whole.topic, &whole.broker), steward.encode())
+}
+
+pub(super) fn store_bookmark(
+    queue: &Queue,
+    bookmark: Bookmark,
+    beginning: Option<Beginning>,
+    cx: &Context<'_>,
+) -> Frame {
+    let (group, origin) = (cx.member.group(), Beginning::origin_of(beginning));
+    offsets::update(group, &Bookmark::queue(group, queue), bookmark.encode(&queue.topic, origin))
+}
+
+pub(super) fn batch_refusal() -> Error {
+    let why = "model=pop cannot read a topic of the type BatchCQ, since a broker takes a stored batch for one message";
+    Error::new(ErrorCode::Unsupported, why)
+}

@@ -1,0 +1,289 @@
+//! What comes before the first POP: finding the master, refusing what cannot work, and placing the group.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Kind, PopQueue};
+use crate::address::is_proxied;
+use crate::config::Model;
+use crate::consumer::assignment::{Home, pop_refusal};
+use crate::consumer::context::{Backoff, Context};
+use crate::consumer::marks::Steward;
+use crate::consumer::pop::placement::{self, Doubts, Placement, Question, Setting};
+use crate::consumer::pop::request::Purpose;
+use crate::consumer::pop::{Shared, Surroundings};
+use crate::error::{Error, ErrorCode, Result};
+use crate::queue::Queue;
+use crate::time::{Time, ms};
+use crate::wire::{Frame, offsets};
+
+/// Within this time after members that pull were last seen, a placement allows for their held pulls.
+const PULLS_LINGER: Duration = ms(30_000);
+/// A topic may be made again with another type.
+const REFUSAL_LASTS: Duration = ms(30_000);
+const BOOKMARK_INTERVAL: Duration = ms(5000);
+
+pub(super) enum Phase {
+    /// It waits for its master, or for the topic's mark there.
+    Connecting(Doubts),
+    Placing(Box<Placement>, Backoff),
+    /// A member that pulls asks whether its group has ever popped the topic.
+    Scouting {
+        number: u64,
+        in_flight: u8,
+        has_failed: bool,
+        has_trace: bool,
+    },
+    /// It has not, so there are no leftovers.
+    Dormant,
+    /// It starts again at this time.
+    Refused(Time),
+    Flowing {
+        /// The POP members when this one last left its name in the steward's mark.
+        claimed_among: Arc<[Steward]>,
+        /// The queues whose landmarks are not stored yet, and when they will be.
+        unstored: BTreeSet<i32>,
+        store_at: Time,
+    },
+}
+
+impl Phase {
+    pub fn is_flowing(&self) -> bool {
+        matches!(self, Phase::Flowing { .. })
+    }
+
+    fn flowing(claimed_among: Arc<[Steward]>) -> Phase {
+        Phase::Flowing { claimed_among, unstored: BTreeSet::new(), store_at: Time::ZERO }
+    }
+
+    fn doubts(&self) -> Doubts {
+        match self {
+            Phase::Connecting(doubts) => *doubts,
+            Phase::Placing(placement, _) => placement.doubts(),
+            _ => Doubts::default(),
+        }
+    }
+}
+
+impl PopQueue {
+    pub(super) fn open(
+        &mut self,
+        surroundings: &Surroundings<'_>,
+        shared: &mut Shared,
+        cx: &mut Context<'_>,
+    ) {
+        let broker = cx.topics[self.topic].broker(&self.whole.broker);
+        // A slave cannot note what it has handed out.
+        let home = broker.and_then(|broker| shared.nodes.home(broker)).filter(|home| home.is_master);
+        if home != self.home {
+            self.phase = Phase::Connecting(self.phase.doubts());
+            self.address = home.as_ref().map(|home| home.address.clone()).or(self.address.take());
+            self.home = home;
+        }
+        let Some(home) = self.home.clone().filter(|_| self.leaves_at.is_none()) else { return };
+        if let Phase::Refused(until) = self.phase
+            && cx.is_due(until)
+        {
+            self.phase = Phase::Connecting(Doubts::default());
+        }
+        if self.kind == Kind::Topic && !self.follow_beginning(&home, surroundings, shared, cx) {
+            return;
+        }
+        if let Phase::Connecting(doubts) = self.phase {
+            self.begin_opening(doubts, shared, cx);
+        }
+        self.pursue_placement(shared, cx);
+        self.stay_steward(&home, shared, cx);
+    }
+
+    pub(super) fn refuse(&mut self, error: Error, shared: &mut Shared, cx: &mut Context<'_>) {
+        self.report_failure(error, "reading", shared, cx);
+        self.phase = Phase::Refused(cx.now + REFUSAL_LASTS);
+        cx.wake_at(cx.now + REFUSAL_LASTS);
+    }
+
+    /// Returns whether the topic can be popped, and it is known where the group began.
+    fn follow_beginning(
+        &mut self,
+        home: &Home,
+        surroundings: &Surroundings<'_>,
+        shared: &mut Shared,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let is_static = cx.topics[self.topic].is_static();
+        let refusal = pop_refusal(home.is_5, is_proxied(&home.address)).or_else(|| {
+            is_static.then(|| Error::new(ErrorCode::Unsupported, "model=pop cannot read a static topic"))
+        });
+        if let Some(error) = refusal {
+            if !matches!(self.phase, Phase::Refused(_)) {
+                self.refuse(error, shared, cx);
+            }
+            return false;
+        }
+        let Some(new) = (surroundings.beginning)(self.topic, &self.whole.broker, home) else { return false };
+        let old = self.beginning.replace(new);
+        let mut doubts = self.phase.doubts();
+        doubts.has_probed |= new.probes != old.map_or(0, |old| old.probes);
+        doubts.has_new_origin |= old.is_some_and(|old| old.mark.origin != new.mark.origin);
+        if doubts != self.phase.doubts() {
+            self.phase = Phase::Connecting(doubts);
+        }
+        true
+    }
+
+    fn begin_opening(&mut self, doubts: Doubts, shared: &mut Shared, cx: &mut Context<'_>) {
+        let (number, group) = (shared.random.u64(..), cx.member.group());
+        self.fetching.try_again();
+        self.phase = match self.kind {
+            Kind::Leftovers if cx.options.model == Model::Pop => Phase::flowing(Arc::default()),
+            Kind::Leftovers => {
+                // A broker gives the group an offset on a POP retry topic as it makes one.
+                let steward = Steward::queue(group, &cx.topics[self.topic].name, &self.whole.broker);
+                for (question, place) in [
+                    (Question::Steward, steward),
+                    (Question::Queue(0), Queue { id: 0, ..self.whole.clone() }),
+                ] {
+                    self.send(offsets::query(group, &place), Purpose::Placing(number, question), shared);
+                }
+                Phase::Scouting { number, in_flight: 2, has_failed: false, has_trace: false }
+            }
+            Kind::Topic | Kind::Retries => {
+                let (is_retries, peers) = (self.kind == Kind::Retries, &shared.peers.pop);
+                let pulled_until = if is_retries { peers.retries_pulled_until } else { peers.pulled_until };
+                let follows_pulls = pulled_until.is_some_and(|until| cx.now < until + PULLS_LINGER);
+                Phase::Placing(
+                    Box::new(Placement::new(number, is_retries, doubts, follows_pulls, cx.now)),
+                    Backoff::default(),
+                )
+            }
+        };
+    }
+
+    /// Runs `work` on the placement, if there is one.
+    fn with_placement<T>(
+        &mut self,
+        shared: &Shared,
+        cx: &mut Context<'_>,
+        work: impl FnOnce(&mut Placement, &mut Backoff, &Setting<'_>, &mut Context<'_>) -> T,
+    ) -> Option<T> {
+        if !matches!(self.phase, Phase::Placing(..)) {
+            return None;
+        }
+        let setting = Setting {
+            whole: &self.whole,
+            ids: self.ids(cx),
+            node: shared.nodes.0.get(&self.home.as_ref()?.address)?,
+            beginning: self.beginning,
+            landmarks: &self.landmarks,
+            has_foreign_poppers: self.kind == Kind::Topic && shared.peers.pop.has_foreign_poppers,
+        };
+        let Phase::Placing(placement, backoff) = &mut self.phase else { return None };
+        Some(work(placement, backoff, &setting, cx))
+    }
+
+    fn pursue_placement(&mut self, shared: &mut Shared, cx: &mut Context<'_>) {
+        let pursued = self.with_placement(shared, cx, |placement, backoff, setting, cx| {
+            let requests = if cx.is_due(backoff.until) { placement.pursue(setting, cx) } else { Vec::new() };
+            (placement.number, requests, placement.is_done().then(|| setting.node.pop_members.clone()))
+        });
+        let Some((number, requests, done_among)) = pursued else { return };
+        for (question, frame) in requests {
+            self.send(frame, Purpose::Placing(number, question), shared);
+        }
+        if let Some(members) = done_among {
+            self.phase = Phase::flowing(members);
+            self.landmarks.clear();
+            self.gauges.trouble = None;
+        }
+    }
+
+    pub(super) fn handle_placing_reply(
+        &mut self,
+        (number, question): (u64, Question),
+        (address, result): (&str, Result<Frame>),
+        shared: &mut Shared,
+        cx: &mut Context<'_>,
+    ) {
+        if matches!(self.phase, Phase::Scouting { number: own, .. } if own == number) {
+            return self.handle_scouting_reply(question, (address, result), shared, cx);
+        }
+        let failure = self.with_placement(shared, cx, |placement, backoff, setting, cx| {
+            let reply = (placement.number == number).then_some((address, result))?;
+            let error = placement.handle_reply(question, reply, setting, cx).err()?;
+            backoff.fail(cx.now);
+            Some((error, placement.is_refused))
+        });
+        match failure.flatten() {
+            Some((error, true)) => self.refuse(error, shared, cx),
+            // The offsets that were read may be out of date by the time that the broker answers again.
+            Some((error, false)) if matches!(question, Question::Queue(_)) => {
+                self.report_failure(error, "finding the start of", shared, cx);
+                let doubts = self.phase.doubts();
+                self.begin_opening(doubts, shared, cx);
+                if let Phase::Placing(_, backoff) = &mut self.phase {
+                    backoff.until = cx.now + ms(500);
+                }
+            }
+            Some((error, false)) => self.report_failure(error, "finding the start of", shared, cx),
+            None => {}
+        }
+    }
+
+    fn handle_scouting_reply(
+        &mut self,
+        question: Question,
+        (address, result): (&str, Result<Frame>),
+        shared: &mut Shared,
+        cx: &mut Context<'_>,
+    ) {
+        let Phase::Scouting { in_flight, has_failed, has_trace, .. } = &mut self.phase else { return };
+        *in_flight -= 1;
+        let stored = result.and_then(|reply| offsets::stored(reply, address));
+        *has_failed |= stored.as_ref().is_err_and(Error::is_retriable);
+        let stored = stored.ok().flatten();
+        *has_trace |= stored.is_some();
+        match (*in_flight, *has_trace, *has_failed) {
+            (0, true, _) => self.phase = Phase::flowing(Arc::default()),
+            (0, false, true) => self.phase = Phase::Refused(cx.now + ms(1000)),
+            (0, false, false) => self.phase = Phase::Dormant,
+            _ => {}
+        }
+        if question == Question::Steward && matches!(Steward::decode(stored), Steward::Member(_)) {
+            for topic in [&cx.topics[self.topic].name, cx.member.retry_topic()] {
+                self.send(
+                    placement::claim(&Queue::new(topic, &self.whole.broker, 0), cx),
+                    Purpose::Mark,
+                    shared,
+                );
+            }
+        }
+    }
+
+    /// The member that the steward's mark names may be the one that has left.
+    fn stay_steward(&mut self, home: &Home, shared: &mut Shared, cx: &Context<'_>) {
+        let (Phase::Flowing { claimed_among, .. }, Some(node)) =
+            (&mut self.phase, shared.nodes.0.get(&home.address))
+        else {
+            return;
+        };
+        let has_lost_member = claimed_among.iter().any(|member| !node.pop_members.contains(member));
+        *claimed_among = node.pop_members.clone();
+        if has_lost_member && self.kind != Kind::Leftovers {
+            self.send(placement::claim(&self.whole, cx), Purpose::Mark, shared);
+        }
+    }
+
+    /// Keeps a sign on the broker by which the next placement can tell that the offsets still mean what they did.
+    pub(super) fn store_bookmarks(&mut self, shared: &mut Shared, cx: &mut Context<'_>) {
+        let Phase::Flowing { unstored, store_at, .. } = &mut self.phase else { return };
+        if unstored.is_empty() || !(self.leaves_at.is_some() || cx.is_due(*store_at)) {
+            return;
+        }
+        *store_at = cx.now + BOOKMARK_INTERVAL;
+        for id in std::mem::take(unstored) {
+            let (queue, bookmark) = (Queue { id, ..self.whole.clone() }, self.landmarks[&id].bookmark);
+            self.send(placement::store_bookmark(&queue, bookmark, self.beginning, cx), Purpose::Mark, shared);
+        }
+    }
+}

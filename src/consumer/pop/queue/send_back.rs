@@ -1,0 +1,139 @@
+//! What follows a failure: a copy in the group's retry topic or a dead letter, as with pulls, and then the acknowledgement.
+//!
+//! POP has a retry of its own, by a change of the invisible time. But a broker drops such a retry if it fails a later
+//! filter, so it is only for when no copy can be stored.
+
+use super::PopQueue;
+use crate::consumer::context::Context;
+use crate::consumer::pop::Shared;
+use crate::consumer::pop::held::{End, Fate, Popped, Standing, State};
+use crate::consumer::pop::request::{Purpose, StoreWay};
+use crate::consumer::retry_levels::{delay_of, level_after};
+use crate::error::{Error, ErrorCode, Result};
+use crate::wire::codes::response;
+use crate::wire::{Frame, send_back};
+
+impl PopQueue {
+    pub(super) fn store_again(&mut self, number: u64, fate: Fate, shared: &mut Shared, cx: &mut Context<'_>) {
+        let Some(lease) = self.held.get(number).map(|message| &message.lease) else { return };
+        let returns_anyway = lease.standing == Standing::Unknown || !lease.holds_at(cx.now);
+        self.held.set_state(number, State::Storing(fate));
+        match fate {
+            Fate::Retry { .. } if returns_anyway => {
+                cx.meters.totals.retried += 1;
+                self.held.remove(number);
+            }
+            // 5.x dead-letters every send to the retry topic of a group whose ordered members hold locks.
+            Fate::Retry { level } if self.is_of_leftovers() && cx.is_ordered() => {
+                cx.meters.totals.retried += 1;
+                self.held.set_state(
+                    number,
+                    State::Ending(End::GiveBack { after: delay_of(level), is_free: false }),
+                );
+                cx.wake_at(cx.now);
+            }
+            // A send would give the damaged body a new checksum.
+            Fate::Unreadable => self.request_copy(number, StoreWay::SendBack, shared, cx),
+            _ => self.request_copy(number, StoreWay::Send, shared, cx),
+        }
+    }
+
+    fn request_copy(&self, number: u64, way: StoreWay, shared: &mut Shared, cx: &Context<'_>) {
+        let Some((message, State::Storing(fate))) =
+            self.held.get(number).map(|message| (message, message.state()))
+        else {
+            return;
+        };
+        let (record, group, topic) = (message.stored.record(), cx.member.group(), &cx.topics[message.topic]);
+        let level = if let Fate::Retry { level } = fate { Some(level) } else { None };
+        let attempts = message.attempt() - u32::from(fate == Fate::Unwanted);
+        let first_topic = if topic.is_retry { record.first_topic() } else { topic.name.as_bytes() };
+        let frame = match way {
+            StoreWay::Send => send_back::send_request(group, &record, first_topic, level, attempts)
+                .body(message.stored.chunk.bytes.slice_ref(record.body)),
+            StoreWay::SendBack => send_back::request(group, &record, level),
+            StoreWay::CheckSendBack => send_back::check_request(group, &record),
+        };
+        self.send(frame, Purpose::Store { number, way }, shared);
+    }
+
+    pub(super) fn handle_store_reply(
+        &mut self,
+        (number, way): (u64, StoreWay),
+        (address, result): (&str, Result<Frame>),
+        shared: &mut Shared,
+        cx: &mut Context<'_>,
+    ) {
+        let Some(State::Storing(fate)) = self.held.get(number).map(Popped::state) else { return };
+        let reply = match result {
+            Ok(reply) => reply,
+            // The copy may exist, so the other way could make a second one.
+            Err(error) => return self.keep_unstored(number, fate, error, cx),
+        };
+        match (way, reply.header.code) {
+            (
+                StoreWay::Send,
+                response::SUCCESS | response::FLUSH_DISK_TIMEOUT..=response::FLUSH_SLAVE_TIMEOUT,
+            ) => self.finish_stored(number, fate, cx),
+            (StoreWay::Send, _) if !matches!(fate, Fate::Retry { .. }) => {
+                self.request_copy(number, StoreWay::SendBack, shared, cx)
+            }
+            (StoreWay::SendBack, response::SUCCESS) => {
+                self.request_copy(number, StoreWay::CheckSendBack, shared, cx)
+            }
+            (StoreWay::CheckSendBack, response::SUCCESS) => {
+                let why = "the group's retryQueueNums is 0, so the broker discards what is sent back";
+                self.keep_unstored(number, fate, Error::new(ErrorCode::GroupMisconfigured, why), cx)
+            }
+            (StoreWay::CheckSendBack, _) if send_back::found_no_record(&reply) => {
+                self.finish_stored(number, fate, cx)
+            }
+            _ => self.keep_unstored(number, fate, reply.refusal(address), cx),
+        }
+    }
+
+    fn finish_stored(&mut self, number: u64, fate: Fate, cx: &mut Context<'_>) {
+        let why_dead = match fate {
+            Fate::Retry { .. } => None,
+            Fate::Exhausted => {
+                self.held.get(number).map(|message| format!("it failed {} times", message.attempt()))
+            }
+            Fate::Rejected => Some("its handler said so".into()),
+            Fate::Unwanted => Some("it is a retry that no member subscribes to any more".into()),
+            Fate::Unreadable => Some("it cannot be read".into()),
+        };
+        match why_dead {
+            None => cx.meters.totals.retried += 1,
+            Some(why) => {
+                self.report_message(
+                    number,
+                    ErrorCode::DeadLettered,
+                    &format!("is now a dead letter: {why}"),
+                    cx,
+                );
+                cx.meters.totals.dead_lettered += 1;
+            }
+        }
+        self.held.set_state(number, State::Ending(End::Acknowledge));
+    }
+
+    /// No broker has taken a copy, so the message itself comes again.
+    fn keep_unstored(&mut self, number: u64, fate: Fate, error: Error, cx: &mut Context<'_>) {
+        self.report_held(number, &format!("could not be sent back, and is kept: {error}"), cx);
+        cx.meters.totals.retried += 1;
+        let Some(message) = self.held.get_mut(number) else { return };
+        if !self.is_ordered {
+            let level = if let Fate::Retry { level } = fate { level } else { level_after(1) };
+            return self
+                .held
+                .set_state(number, State::Ending(End::GiveBack { after: delay_of(level), is_free: false }));
+        }
+        message.retries += 1;
+        let (until, has_lapsed) = (cx.now + cx.options.retry_pause_ms, !message.lease.holds_at(cx.now));
+        self.leases_due = self.leases_due.min(until);
+        self.held.set_state(number, State::Pausing { until });
+        if has_lapsed {
+            self.drop_lapsed(number);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What this part's requests were for. Each is handed back with its reply.
+
+use super::acks::Finished;
+use super::placement::Question;
+use crate::consumer::delivery::QueueKey;
+use crate::consumer::memory::Usage;
+use crate::flow::budget::Charge;
+use crate::time::Time;
+
+pub(in crate::consumer) struct Request {
+    pub(super) key: QueueKey,
+    pub(super) purpose: Purpose,
+}
+
+pub(super) enum Purpose {
+    /// Of the placement with this number.
+    Placing(u64, Question),
+    Pop(PopRequest),
+    Notification {
+        sent: Time,
+    },
+    Acknowledge(Vec<Finished>),
+    /// Of the message with this number.
+    Renew {
+        number: u64,
+        expires_at: Time,
+    },
+    GiveBack,
+    Store {
+        number: u64,
+        way: StoreWay,
+    },
+    /// A write whose failure only makes a later placement repeat some messages.
+    Mark,
+}
+
+pub(super) struct PopRequest {
+    pub sent: Time,
+    pub expires_at: Time,
+    pub expected: Usage,
+    /// What pays for the body.
+    pub charge: Charge,
+    /// The body's length, if there was no room for it.
+    pub refused_len: Option<usize>,
+    /// The version of the subscription that the broker was to filter by.
+    pub filtered_by: Option<i64>,
+}
+
+/// The requests that have a broker store a failed message again, in the order in which they are tried.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StoreWay {
+    /// An ordinary send to the retry topic, which can name the topic and the count of attempts.
+    Send,
+    /// The broker copies its own record.
+    SendBack,
+    /// Whether the broker really stores what is sent back.
+    CheckSendBack,
+}
