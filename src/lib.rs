@@ -33,9 +33,10 @@ mod time;
 mod wire;
 
 pub use client::{
-    AbandonedTransaction, Admin, Batch, BrokerStatus, Consumer, DeadLetter, GroupStatus, MemberStatus,
-    MemberTopic, Message, Producer, QueueOffset, QueueStatus, Resize, SendResult, Sending, Sent, TopicBroker,
-    TopicType, Transaction, Unread, Unsearched, Waiting, metrics,
+    AbandonedTransaction, Admin, Batch, BrokerStatus, Consumer, DeadLetter, FoundMessage, GroupBroker,
+    GroupDescription, GroupStatus, Lookup, MemberStatus, MemberTopic, Message, MessageState, Producer,
+    QueueOffset, QueueStatus, Resize, SendResult, Sending, Sent, TopicBroker, TopicType, TraceStep,
+    Transaction, Unread, Unsearched, Waiting, metrics,
 };
 pub use config::Config;
 pub use consumer::{Outcome, Position, Scope, Token};

@@ -38,6 +38,11 @@ pub(crate) fn pop_retry_topics(group: &str, topic: &str) -> [String; 2] {
     ['_', '+'].map(|separator| format!("{RETRY_PREFIX}{group}{separator}{topic}"))
 }
 
+/// The topic that `name` is a POP retry topic of.
+pub(crate) fn popped_topic<'a>(group: &str, name: &'a str) -> Option<&'a str> {
+    name.strip_prefix(RETRY_PREFIX)?.strip_prefix(group)?.strip_prefix(['_', '+'])
+}
+
 pub(crate) fn dead_letter_topic(group: &str) -> String {
     format!("{DEAD_LETTER_PREFIX}{group}")
 }
@@ -73,11 +78,17 @@ impl Namespace {
     }
 }
 
-fn is_system(name: &str) -> bool {
+pub(crate) fn is_system(name: &str) -> bool {
     const NAMES: [&str; 5] =
         ["TBW102", "SCHEDULE_TOPIC_XXXX", "BenchmarkTest", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT"];
     NAMES.contains(&name)
         || ["rmq_sys_", "RMQ_SYS_", "CID_RMQ_SYS_"].iter().any(|start| name.starts_with(start))
+}
+
+/// Whether brokers make the group for themselves.
+pub(crate) fn is_system_group(name: &str) -> bool {
+    ["TOOLS_CONSUMER", "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP"].contains(&name)
+        || ["CID_ONS", "CID_RMQ_SYS_"].iter().any(|start| name.starts_with(start))
 }
 
 #[cfg(test)]

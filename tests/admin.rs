@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use ullage::mock::{Fault, MockCluster, Version};
 use ullage::{
-    Admin, Config, Consumer, ErrorCode, EventKind, Outcome, OutgoingMessage, Position, Producer, Queue,
+    Admin, Config, Consumer, ErrorCode, EventKind, Lookup, MessageState, Outcome, OutgoingMessage, Position,
+    Producer, Queue, Scope,
 };
 
 const PATIENCE: Duration = Duration::from_secs(45);
 const PULL: i32 = 11;
+const QUERY: i32 = 12;
 const COMMIT: i32 = 15;
 const COUNTERS: i32 = 28;
 const RESET: i32 = 222;
@@ -136,4 +138,71 @@ fn queues_stay_until_the_delayed_messages_can_be_read() {
     assert!(!resize.finished && resize.unsearched[0].reason.contains("admin account"), "{resize:?}");
     assert_eq!(admin.route("T").unwrap()[0].read_queues, 2);
     assert!(admin.resize_topic("T", 1, false).unwrap().finished);
+}
+
+#[test]
+fn a_message_is_found_with_its_state_and_a_key_with_the_same_hash_is_not() {
+    for version in [Version::V4, Version::V5] {
+        let (cluster, admin, queue) = after_reading(version);
+        for key in ["Aa", "BB", "other Aa"] {
+            cluster.append(&queue, key.as_bytes(), &[("KEYS", key)]).unwrap();
+        }
+        admin.reset_queues("G", &[(queue, Position::Offset(2))]).unwrap();
+        let found = admin.find_messages("T", &Lookup::key(" Aa ").group("G")).unwrap();
+        let states: Vec<_> = found.iter().map(|it| (it.offset, it.state.unwrap())).collect();
+        assert_eq!(states, [(1, MessageState::Consumed), (3, MessageState::Waiting)]);
+        let newest = admin.find_messages("T", &Lookup::key("Aa").limit(1)).unwrap();
+        assert_eq!(admin.find_messages("T", &Lookup::offset_id(&found[1].offset_id)).unwrap(), newest);
+    }
+}
+
+#[test]
+fn a_look_up_that_cannot_be_meant_is_refused_and_one_that_a_broker_refuses_fails() {
+    let (cluster, admin, _) = after_reading(Version::V5);
+    let key = || Lookup::key("k");
+    let wrong = [
+        Lookup::key("a b"),
+        Lookup::id(" "),
+        Lookup::offset_id("订单订单订单订单订单ab"),
+        key().limit(0),
+        key().since_ms(2).until_ms(1),
+    ];
+    for lookup in wrong {
+        assert_eq!(admin.find_messages("T", &lookup).unwrap_err().code(), ErrorCode::InvalidArgument);
+    }
+    cluster.fail_next("broker-a", QUERY, 1, NO_PERMISSION, "").unwrap();
+    assert_eq!(admin.find_messages("T", &key()).unwrap_err().code(), ErrorCode::PermissionDenied);
+}
+
+#[test]
+fn a_reset_of_queues_changes_nothing_unless_all_of_it_is_possible() {
+    let (cluster, admin, queue) = after_reading(Version::V5);
+    let preview = admin.preview_reset("G", Scope::Queue(&queue), Position::First).unwrap();
+    assert_eq!((preview[0].previous, preview[0].offset), (Some(1), 0));
+    let first = (queue.clone(), Position::First);
+    for wrong in [
+        vec![first.clone(), (Queue::new("T", "broker-a", 1), Position::First)],
+        vec![first.clone(), first.clone()],
+        vec![(queue.clone(), Position::Offset(2))],
+    ] {
+        assert_eq!(admin.reset_queues("G", &wrong).unwrap_err().code(), ErrorCode::InvalidArgument);
+    }
+    assert_eq!(cluster.committed_offset("G", &queue).unwrap(), Some(1));
+    assert_eq!(admin.reset_queues("G", &[first]).unwrap(), preview);
+    assert_eq!(cluster.committed_offset("G", &queue).unwrap(), Some(0));
+}
+
+#[test]
+fn lists_keep_to_the_namespace() {
+    let (cluster, admin, _) = after_reading(Version::V5);
+    let mut config = Config::new();
+    config.set("namespace", "shop").unwrap().set("name_servers", cluster.name_servers()).unwrap();
+    let shop = Admin::new(&config).unwrap();
+    shop.create_topic("orders", None).unwrap();
+    shop.create_group("billing").unwrap();
+    assert_eq!([shop.topics(false).unwrap(), shop.groups(false).unwrap()], [["orders"], ["billing"]]);
+    assert_eq!(admin.topics(false).unwrap(), ["T", "shop%orders"]);
+    assert!(shop.topics(true).unwrap().contains(&"%RETRY%G".into()));
+    admin.delete_group("G").unwrap();
+    assert_eq!(admin.groups(false).unwrap(), ["shop%billing"]);
 }

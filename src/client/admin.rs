@@ -5,13 +5,22 @@ mod create;
 mod dead_letters;
 mod discovery;
 mod exchange;
+mod find;
+mod groups;
+mod index;
+mod lists;
 mod piles;
+mod pop_survey;
 mod proxied_survey;
 mod reset;
+mod reset_plan;
 mod resize;
 mod settings;
+mod skip;
+mod states;
 mod status;
 mod survey;
+mod traces;
 mod transactions;
 mod waiting;
 
@@ -22,11 +31,15 @@ use std::time::Duration;
 use asking::{about_offset, about_queue, body};
 pub use create::TopicType;
 pub use dead_letters::DeadLetter;
-use discovery::{master_of, no_master};
+use discovery::{broker_of, master_of, no_master};
 use exchange::Exchange;
-pub use reset::QueueOffset;
+pub use find::{FoundMessage, Lookup};
+pub use groups::{GroupBroker, GroupDescription};
+pub use reset_plan::QueueOffset;
 pub use resize::{Resize, Unread};
+pub use states::MessageState;
 pub use status::{BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus};
+pub use traces::TraceStep;
 pub use transactions::AbandonedTransaction;
 pub use waiting::{Unsearched, Waiting};
 
@@ -95,39 +108,41 @@ impl Admin {
     /// Groups read a later topic of that name from its start, or as new groups.
     pub fn delete_topic(&self, topic: &str) -> Result<()> {
         let name = self.wire_name(topic)?;
-        let delete = || {
-            let masters: Vec<_> = self.masters()?.0.into_values().collect();
-            let queues = self.queue_data(&name)?.iter().map(|it| it.read_queue_nums).max().unwrap_or(0);
-            let frame = Frame::request(request::DELETE_TOPIC_IN_BROKER).text("topic", &name);
-            let mut refusal = None;
-            for (master, reply) in masters.iter().zip(self.ask(&masters, &frame)?) {
-                let reply = reply?;
-                let keeps_offsets = reply.header.version < VERSION_5;
-                // With its timers off, 5.x deletes the topic and then trips over their missing counters.
-                if !reply.header.remark().contains("getTimerMessageStore()") {
-                    reply.success(master).map_err(needing("Delete"))?;
-                }
-                // A new topic of this name would be read from the old offsets on, and its first messages skipped.
-                if keeps_offsets {
-                    for group in self.readers(&name, std::slice::from_ref(master))? {
-                        let zeros = (0..queues.min(QUEUES_MAX as i32)).map(|id| (id, 0));
-                        match self.store_offsets(master, &group, &name, zeros) {
-                            // After any other failure the route stays, so that another call finds the queues.
-                            Err(error) if error.code() == ErrorCode::PermissionDenied => {
-                                refusal = Some(error.during(format_args!(
+        self.call(|| self.remove_topic(&name))
+            .map_err(|error| error.during(format_args!("delete the topic {topic}")))
+    }
+
+    fn remove_topic(&self, name: &str) -> Result<()> {
+        let masters: Vec<_> = self.masters()?.0.into_values().collect();
+        let queues = self.queue_data(name)?.iter().map(|it| it.read_queue_nums).max().unwrap_or(0);
+        let frame = Frame::request(request::DELETE_TOPIC_IN_BROKER).text("topic", name);
+        let mut refusal = None;
+        for (master, reply) in masters.iter().zip(self.ask(&masters, &frame)?) {
+            let reply = reply?;
+            let keeps_offsets = reply.header.version < VERSION_5;
+            // With its timers off, 5.x deletes the topic and then trips over their missing counters.
+            if !reply.header.remark().contains("getTimerMessageStore()") {
+                reply.success(master).map_err(needing("Delete"))?;
+            }
+            // A new topic of this name would be read from the old offsets on, and its first messages skipped.
+            if keeps_offsets {
+                for group in self.readers(name, std::slice::from_ref(master))? {
+                    let zeros = (0..queues.min(QUEUES_MAX as i32)).map(|id| (id, 0));
+                    match self.store_offsets(master, &group, name, zeros) {
+                        // After any other failure the route stays, so that another call finds the queues.
+                        Err(error) if error.code() == ErrorCode::PermissionDenied => {
+                            refusal = Some(error.during(format_args!(
                                     "it is gone, but {group} keeps its offsets; reset them if the topic is made again"
                                 )));
-                            }
-                            result => result?,
                         }
+                        result => result?,
                     }
                 }
             }
-            let frame = Frame::request(request::DELETE_TOPIC_IN_NAMESRV).text("topic", &name);
-            self.tell(&self.name_servers()?, &frame).map_err(|error| summarize_look_up(&[error]))?;
-            refusal.map_or(Ok(()), Err)
-        };
-        self.call(delete).map_err(|error| error.during(format_args!("delete the topic {topic}")))
+        }
+        let frame = Frame::request(request::DELETE_TOPIC_IN_NAMESRV).text("topic", name);
+        self.tell(&self.name_servers()?, &frame).map_err(|error| summarize_look_up(&[error]))?;
+        refusal.map_or(Ok(()), Err)
     }
 
     /// The brokers that have the topic, sorted by name.

@@ -8,8 +8,9 @@ mod producer;
 mod tracer;
 
 pub use admin::{
-    AbandonedTransaction, Admin, BrokerStatus, DeadLetter, GroupStatus, MemberStatus, MemberTopic,
-    QueueOffset, QueueStatus, Resize, TopicBroker, TopicType, Unread, Unsearched, Waiting,
+    AbandonedTransaction, Admin, BrokerStatus, DeadLetter, FoundMessage, GroupBroker, GroupDescription,
+    GroupStatus, Lookup, MemberStatus, MemberTopic, MessageState, QueueOffset, QueueStatus, Resize,
+    TopicBroker, TopicType, TraceStep, Unread, Unsearched, Waiting,
 };
 pub use consumer::{Batch, Consumer, Message};
 pub use metrics::metrics;

@@ -26,6 +26,7 @@ pub(crate) mod send_back;
 mod signer;
 pub(crate) mod sql;
 pub(crate) mod trace;
+pub(crate) mod trace_reading;
 pub(crate) mod transaction;
 mod zlib;
 

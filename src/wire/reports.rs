@@ -20,6 +20,8 @@ pub(crate) struct Progress {
 pub(crate) struct Offsets {
     pub broker_offset: i64,
     pub consumer_offset: i64,
+    /// Only from 5.x: where the last pull under the group's name ended, or the last POP on the second engine.
+    pub pull_offset: i64,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,6 +74,7 @@ pub(crate) struct RunningInfo {
     pub mq_table: BTreeMap<Queue, HeldQueue>,
     #[serde(deserialize_with = "by_queue")]
     pub mq_pop_table: BTreeMap<Queue, HeldQueue>,
+    pub properties: MemberProperties,
     pub status_table: BTreeMap<String, Figures>,
     /// The member divides a topic only among the members that subscribe to it alike.
     pub ullage_follows_subscriptions: bool,
@@ -107,11 +110,35 @@ pub(crate) struct Place {
 pub(crate) struct HeldQueue {
     pub commit_offset: i64,
     pub cached_msg_count: i64,
+    /// In place of those two, for a queue that is popped.
+    pub wait_ack_count: i64,
     #[serde(rename = "droped")]
     pub dropped: bool,
     pub ullage_state: Option<String>,
     pub ullage_limit: Option<String>,
     pub ullage_error: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct MemberProperties {
+    /// Most clients write it as a text.
+    #[serde(rename = "PROP_CONSUMEORDERLY")]
+    orderly: serde_json::Value,
+}
+
+impl MemberProperties {
+    pub fn is_ordered(&self) -> bool {
+        self.orderly == "true" || self.orderly == true
+    }
+}
+
+/// A member's answer to a request to skip a message. Other clients give their running information.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct SkipAnswer {
+    pub ullage_skip: Option<String>,
+    pub ullage_skip_reason: Option<String>,
 }
 
 /// fastjson writes what is not a number as null.
@@ -137,6 +164,27 @@ pub(crate) struct Counters {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct GroupList {
     pub group_list: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct TopicList {
+    pub topic_list: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct AllGroupSettings {
+    pub subscription_group_table: BTreeMap<String, GroupSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct GroupSettings {
+    pub consume_enable: bool,
+    pub consume_broadcast_enable: bool,
+    pub retry_queue_nums: i32,
+    pub retry_max_times: i32,
 }
 
 fn by_queue<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

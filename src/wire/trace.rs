@@ -7,8 +7,8 @@ use std::time::Duration;
 
 pub(crate) const DEFAULT_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
 const DEFAULT_REGION: &str = "DefaultRegion";
-const VALUE_END: char = '\u{1}';
-const RECORD_END: char = '\u{2}';
+pub(super) const VALUE_END: char = '\u{1}';
+pub(super) const RECORD_END: char = '\u{2}';
 /// Users' keys are cut to this, so that they fit the properties of a trace message.
 const VALUE_MAX_CHARS: usize = 1000;
 

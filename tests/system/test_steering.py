@@ -80,7 +80,6 @@ def test_an_offline_and_a_running_group_are_reset(
             fill(cluster.admin, topic, queue, b"x", [{}] * count)
 
     queues = cluster.admin.create_topic(topic, 1)
-    assert "no member or offset" in ullage.error("reset", "-g", group, "-t", topic, "--to", "last")
     fill_each(3)
     between_ms = time.time_ns() // 10**6 + 1
     assert len(ullage.read(group, topic)) == 6

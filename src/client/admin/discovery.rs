@@ -7,6 +7,7 @@ use super::{Admin, body};
 use crate::cluster::{BrokerRoute, Route, node_address, parse_route_reply, summarize_look_up};
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
+use crate::queue::Queue;
 use crate::time::{Timer, back_off, ms};
 use crate::wire::Frame;
 use crate::wire::bodies::{BrokerData, ClusterInfo};
@@ -45,6 +46,13 @@ impl Admin {
             }
         }
         Err(summarize_look_up(&errors))
+    }
+
+    pub(super) fn route_if_any(&self, topic: &str) -> Result<Option<Route>> {
+        match self.look_up(topic) {
+            Err(error) if error.code() == ErrorCode::TopicNotFound => Ok(None),
+            found => Ok(Some(found?.0)),
+        }
     }
 
     /// Requests about a static topic's queues would name physical ones, which are not those that groups read.
@@ -128,6 +136,17 @@ impl Admin {
             .map(|(server, reply)| parse_route_reply(reply?, topic, server))
             .collect())
     }
+}
+
+/// Fails for a queue that the route does not have, and says which it has.
+pub(super) fn broker_of<'a>(route: &'a Route, queue: &Queue) -> Result<&'a BrokerRoute> {
+    let has_it = |broker: &&BrokerRoute| (0..broker.configured_read_queues).contains(&queue.id);
+    route.broker(&queue.broker).filter(has_it).ok_or_else(|| {
+        let counts = route.brokers.iter().map(|it| format!("{} on {}", it.configured_read_queues, it.name));
+        let counts = Vec::from_iter(counts).join(", ");
+        let why = format!("there is no queue {queue}; the topic has {counts}, numbered from 0");
+        Error::new(ErrorCode::InvalidArgument, why)
+    })
 }
 
 pub(super) fn master_of(broker: &BrokerRoute) -> Result<&Address> {

@@ -1,5 +1,8 @@
 //! The queues in which brokers put messages aside, and how far an administrator has worked through them.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serializer;
 
@@ -8,15 +11,16 @@ use crate::cluster::Route;
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
 use crate::queue::Queue;
-use crate::wire::Frame;
 use crate::wire::codec::{Codec, is_compressed};
 use crate::wire::codes::{pull_flag, request, response};
 use crate::wire::record::Record;
+use crate::wire::{Frame, properties};
 
-/// Every broker has this group. Pulling in a group's own name would count as its traffic.
+/// Every broker has this group. A pull in a group's own name would count as its traffic, could swallow the notice of
+/// a reset, and on the second POP engine would move the group.
 pub(super) const READER: &str = "TOOLS_CONSUMER";
-const PULL_MAX: i64 = 32;
-const LIST_MAX: u32 = 1000;
+pub(super) const PULL_MAX: i64 = 32;
+pub(super) const LIST_MAX: u32 = 1000;
 const BODY_MAX_BYTES: usize = 64 << 10;
 const INFLATED_MAX_BYTES: usize = 16 << 20;
 
@@ -89,15 +93,7 @@ impl Admin {
         mut take: impl FnMut(&Record<'_>) -> Result<()>,
     ) -> Result<()> {
         let count = (pile.end - pile.next).min(wanted.min(PULL_MAX as u64) as i64);
-        let pull = about_offset(request::PULL_MESSAGE, READER, &pile.queue.topic, pile.queue.id)
-            .number("queueOffset", pile.next)
-            .number("maxMsgNums", count)
-            .number("sysFlag", pull_flag::OWN_SUBSCRIPTION)
-            .number("commitOffset", 0)
-            .number("suspendTimeoutMillis", 0)
-            .text("subscription", "*")
-            .number("subVersion", 0)
-            .text("expressionType", "TAG");
+        let pull = pull_request(&pile.queue.topic, pile.queue.id, pile.next, count);
         let (reply, before) = (self.ask_one(&pile.master, pull)?, pile.next);
         if [response::PULL_RETRY_IMMEDIATELY, response::PULL_OFFSET_MOVED].contains(&reply.header.code) {
             // The broker has deleted the oldest meanwhile.
@@ -125,6 +121,18 @@ impl Admin {
     }
 }
 
+pub(super) fn pull_request(topic: &str, queue: i32, offset: i64, count: i64) -> Frame {
+    about_offset(request::PULL_MESSAGE, READER, topic, queue)
+        .number("queueOffset", offset)
+        .number("maxMsgNums", count)
+        .number("sysFlag", pull_flag::OWN_SUBSCRIPTION)
+        .number("commitOffset", 0)
+        .number("suspendTimeoutMillis", 0)
+        .text("subscription", "*")
+        .number("subVersion", 0)
+        .text("expressionType", "TAG")
+}
+
 pub(super) fn check_list_limit(limit: u32) -> Result<()> {
     if (1..=LIST_MAX).contains(&limit) {
         return Ok(());
@@ -133,6 +141,27 @@ pub(super) fn check_list_limit(limit: u32) -> Result<()> {
         ErrorCode::InvalidArgument,
         format!("from 1 to {LIST_MAX} messages can be listed, not {limit}"),
     ))
+}
+
+/// The id that a message has in every attempt.
+pub(super) fn id_of(record: &Record<'_>) -> String {
+    let names = [properties::MESSAGE_ID, properties::ORIGIN_MESSAGE_ID];
+    let id = names.into_iter().find_map(|name| properties::text(record.properties, name));
+    id.map_or_else(|| record.head.offset_message_id(), String::from)
+}
+
+pub(super) fn all_properties(record: &Record<'_>) -> BTreeMap<String, String> {
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    properties::iter(record.properties).map(|(name, value)| (text(name), text(value))).collect()
+}
+
+/// None if it cannot be inflated.
+pub(super) fn whole_body<'a>(record: &Record<'a>) -> Option<Cow<'a, [u8]>> {
+    if is_compressed(record.head.sys_flag) {
+        inflate(record).map(Cow::Owned)
+    } else {
+        Some(record.body.into())
+    }
 }
 
 /// The start of the body, and whether that is less than the whole.

@@ -2,20 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::piles::READER;
 use super::survey::sum;
-use super::{Admin, BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus, body, master_of};
+use super::{Admin, BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus, master_of};
 use crate::address::plain;
 use crate::cluster::BrokerRoute;
 use crate::consumer::{Probe, Target};
 use crate::error::{Error, ErrorCode, Result};
 use crate::names::retry_topic;
 use crate::queue::Queue;
-use crate::wire::codes::response;
+use crate::wire::offsets;
 use crate::wire::reports::Connections;
-use crate::wire::{group, offsets};
 
-/// Every broker has this group. A pull in the surveyed one's name could swallow the notice of a reset.
-const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
 /// Each answer brings a whole message.
 const AGES_AT_ONCE: usize = 8;
 
@@ -70,6 +68,8 @@ impl Admin {
             complete,
             broadcast: false,
             proxied: true,
+            pop: false,
+            in_flight: 0,
             queues,
             members: self.proxied_members(&connections),
             brokers: brokers.into_values().collect(),
@@ -80,10 +80,7 @@ impl Admin {
     fn proxied_connections(&self, group: &str) -> Result<Connections> {
         let mut outcome = Ok(Connections::default());
         for proxy in self.name_servers()? {
-            outcome = match self.ask_one(&proxy, group::connections(group)) {
-                Ok(reply) if reply.header.code == response::CONSUMER_NOT_ONLINE => Ok(Connections::default()),
-                reply => body(reply, &proxy),
-            };
+            outcome = self.connections(&proxy, group);
             if outcome.is_ok() {
                 break;
             }
@@ -146,7 +143,7 @@ impl Admin {
         let mut behind: Vec<_> = queues.iter().zip(&mut read).filter(|(_, status)| status.lag > 0).collect();
         for some in behind.chunks_mut(AGES_AT_ONCE) {
             let question = |(queue, status): &(&Queue, &mut QueueStatus)| {
-                (node.clone(), Target::Record(status.committed_offset).request(TOOLS_GROUP, queue))
+                (node.clone(), Target::Record(status.committed_offset).request(READER, queue))
             };
             let replies = self.ask_each(some.iter().map(question))?;
             for ((_, status), reply) in some.iter_mut().zip(replies) {

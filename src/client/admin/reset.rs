@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
 use super::asking::body;
 use super::piles::READER;
+use super::reset_plan::{Plan, QueueOffset};
 use super::{Admin, about_offset, about_queue, master_of, needing};
 use crate::allocate;
 use crate::cluster::BrokerRoute;
@@ -18,7 +17,7 @@ use crate::queue::Queue;
 use crate::time::ms;
 use crate::wire::Frame;
 use crate::wire::bodies::{MemberList, offset_table};
-use crate::wire::codes::{VERSION_5, request, response};
+use crate::wire::codes::{request, response};
 use crate::wire::reports::{Place, RunningInfo, asking};
 
 /// The time that brokers take for the end of a queue.
@@ -26,6 +25,9 @@ const END: i64 = -1;
 const CHECK_INTERVAL: Duration = ms(50);
 const REPEAT_AFTER: Duration = ms(1000);
 const CHECK_TIMEOUT: Duration = ms(30_000);
+
+/// By queue id.
+type Offsets = BTreeMap<i32, i64>;
 
 /// A reset's part on one broker.
 struct Reset<'a> {
@@ -44,21 +46,23 @@ struct Places {
     has_silent_member: bool,
 }
 
-/// Where a group goes on in one queue.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[non_exhaustive]
-pub struct QueueOffset {
-    /// The broker's name.
-    pub broker: String,
-    /// The queue's number.
-    pub queue: i32,
-    /// The next message to be delivered.
-    pub offset: i64,
+impl<'a> Reset<'a> {
+    fn of(group: &'a str, plan: &'a Plan) -> Result<Reset<'a>> {
+        Ok(Reset { broker: &plan.broker, master: master_of(&plan.broker)?, group, topic: &plan.topic })
+    }
+
+    fn order(&self, time_ms: i64, is_forced: bool) -> Frame {
+        Frame::request(request::INVOKE_BROKER_TO_RESET_OFFSET)
+            .text("topic", self.topic)
+            .text("group", self.group)
+            .number("timestamp", time_ms)
+            .text("isForce", if is_forced { "true" } else { "false" })
+    }
 }
 
 impl Admin {
-    /// Moves a group, running or offline, to a position in every queue of a topic. [`Position::Offset`] is
-    /// refused. For a time, a 4.9 broker picks the nearest message, which may be the one before.
+    /// Moves a group to a position in every queue of a topic, whether it is running, stopped or yet to start.
+    /// [`Position::Offset`] is refused. For a time, a 4.9 broker picks the nearest message, which may be the one before.
     ///
     /// It returns once the group's members of this library have been seen to move, and fails with
     /// [`ErrorCode::TimedOut`] if one does not. Nothing changes unless every master answers first. After a later
@@ -66,40 +70,53 @@ impl Admin {
     pub fn reset_offsets(&self, group: &str, topic: &str, to: Position) -> Result<Vec<QueueOffset>> {
         let (wire_group, wire_topic) = (self.wire_group(group)?, self.wire_name(topic)?);
         let time_ms = match to {
-            Position::First => 0,
+            Position::Time(time_ms) => time_ms,
             Position::Last => END,
-            Position::Time(time_ms @ 0..) => time_ms,
-            _ => {
-                let why = "a group is reset to the first message, the end, or a time since 1970";
-                return Err(Error::new(ErrorCode::InvalidArgument, why));
-            }
+            _ => 0,
         };
         let reset = || {
-            self.refuse_static(&wire_topic)?;
-            let mut brokers = self.look_up(&wire_topic)?.0.brokers;
-            brokers.retain(|broker| broker.read_queues > 0);
-            let masters = brokers.iter().map(|it| master_of(it).cloned()).collect::<Result<Vec<_>>>()?;
-            if !self.readers(&wire_topic, &masters)?.contains(&wire_group) {
-                return Err(Error::new(ErrorCode::GroupNotFound, "the group has no member or offset there"));
-            }
-            let mut offsets = Vec::new();
-            for broker in &brokers {
-                let reset =
-                    Reset { broker, master: master_of(broker)?, group: &wire_group, topic: &wire_topic };
-                let moved = self.reset_and_check(&reset, time_ms);
-                for (queue, offset) in moved.map_err(|error| error.during(&broker.name))? {
-                    offsets.push(QueueOffset { broker: broker.name.clone(), queue, offset });
-                }
-            }
-            offsets.sort();
-            Ok(offsets)
+            let plans = self.plan_topic(&wire_group, &wire_topic, to)?;
+            self.carry_out(&wire_group, plans, |reset, offsets| self.order_topic(reset, offsets, time_ms))
         };
         self.call(reset).map_err(|error| error.during(format_args!("reset {group} on {topic}")))
     }
 
-    fn reset_and_check(&self, reset: &Reset<'_>, time_ms: i64) -> Result<BTreeMap<i32, i64>> {
+    /// As [`Admin::reset_offsets`], for these queues and no others, and also to offsets.
+    ///
+    /// A 4.9 broker cannot pass that on to a Java member, so there it is refused while one may own such a queue.
+    pub fn reset_queues(&self, group: &str, moves: &[(Queue, Position)]) -> Result<Vec<QueueOffset>> {
+        let name = self.wire_group(group)?;
+        let reset = || {
+            let plans = self.plan_queues(&name, moves)?;
+            for plan in &plans {
+                self.check_owners_can_follow(&Reset::of(&name, plan)?, &plan.offsets)?;
+            }
+            self.carry_out(&name, plans, |reset, offsets| self.order_queues(reset, offsets))
+        };
+        self.call(reset).map_err(|error| error.during(format_args!("reset queues of {group}")))
+    }
+
+    /// `order` takes the planned offsets, and gives those that the broker has chosen.
+    fn carry_out(
+        &self,
+        group: &str,
+        mut plans: Vec<Plan>,
+        order: impl Fn(&Reset<'_>, &Offsets) -> Result<Offsets>,
+    ) -> Result<Vec<QueueOffset>> {
+        for plan in plans.iter().filter(|plan| !plan.has_started) {
+            self.ensure_group(master_of(&plan.broker)?, group)?;
+        }
+        for plan in &mut plans {
+            let reset = Reset::of(group, plan)?;
+            let moved = self.reset_and_check(&reset, || order(&reset, &plan.offsets));
+            plan.offsets = moved.map_err(|error| error.during(&plan.broker.name))?;
+        }
+        Ok(self.rows_of(&plans))
+    }
+
+    fn reset_and_check(&self, reset: &Reset<'_>, order: impl FnOnce() -> Result<Offsets>) -> Result<Offsets> {
         let before = self.places(reset)?;
-        let offsets = self.reset_on(reset, time_ms)?;
+        let offsets = order()?;
         self.reset_replicas(reset, &offsets);
         let (mut open, began) = (offsets.clone(), Instant::now());
         let mut repeat_at = began + REPEAT_AFTER;
@@ -131,7 +148,9 @@ impl Admin {
             true => Vec::new(),
             false => body::<MemberList>(Ok(reply), reset.master)?.consumer_id_list,
         };
-        let (ours, others): (Vec<_>, Vec<_>) = members.into_iter().partition(|id| allocate::is_ours(id));
+        // A POP member has no place of its own: the broker moves on for it at once, which is not to be undone.
+        let has_places = |id: &String| allocate::is_ours(id) && !allocate::is_popping(id);
+        let (ours, others): (Vec<_>, Vec<_>) = members.into_iter().partition(has_places);
         let question = Frame::request(request::GET_CONSUMER_RUNNING_INFO)
             .text("consumerGroup", reset.group)
             .text("jstackEnable", "false")
@@ -230,21 +249,15 @@ impl Admin {
         }
     }
 
-    fn reset_on(&self, reset: &Reset<'_>, time_ms: i64) -> Result<BTreeMap<i32, i64>> {
-        let Reset { broker, master, group, topic } = *reset;
-        let order = Frame::request(request::INVOKE_BROKER_TO_RESET_OFFSET)
-            .text("topic", topic)
-            .text("group", group)
-            .number("timestamp", time_ms)
-            .text("isForce", "true");
-        let version = self.ask_one(master, about_queue(request::GET_MIN_OFFSET, topic, 0))?.header.version;
+    fn order_topic(&self, reset: &Reset<'_>, planned: &Offsets, time_ms: i64) -> Result<Offsets> {
+        let Reset { master, group, topic, .. } = *reset;
+        let (is_5, mut offsets) = (self.is_5(master, topic)?, planned.clone());
         // 4.9 stores nothing. It tells whichever members are connected, and only of the queues that take sends.
-        let mut offsets = self.search(broker, topic, time_ms)?;
-        if version < VERSION_5 {
+        if !is_5 {
             self.store_offsets(master, group, topic, offsets.clone().into_iter())?;
         }
         // The ACL of 5.x may refuse the order and yet allow commits, so there the order goes first.
-        let reply = self.ask_one(master, order)?;
+        let reply = self.ask_one(master, reset.order(time_ms, true))?;
         let mut untold = offsets.clone();
         if reply.header.code != response::CONSUMER_NOT_ONLINE {
             for (queue, offset) in offset_table(&reply.success(master).map_err(needing("Update"))?.body)? {
@@ -253,19 +266,53 @@ impl Admin {
             }
         }
         // With `useServerSideResetOffset` off, it does as 4.9 does.
-        if version >= VERSION_5 {
+        if is_5 {
             self.store_offsets(master, group, topic, untold.into_iter())?;
         }
         Ok(offsets)
     }
 
-    fn search(&self, broker: &BrokerRoute, topic: &str, time_ms: i64) -> Result<BTreeMap<i32, i64>> {
-        let question = |id| match time_ms {
-            0 => about_queue(request::GET_MIN_OFFSET, topic, id),
-            END => about_queue(request::GET_MAX_OFFSET, topic, id),
-            _ => about_queue(request::SEARCH_OFFSET_BY_TIMESTAMP, topic, id).number("timestamp", time_ms),
+    /// Whether the broker can reset a single queue. Others take any order for one about the whole topic.
+    fn resets_by_itself(&self, reset: &Reset<'_>) -> Result<bool> {
+        Ok(self.is_5(reset.master, reset.topic)?
+            && self.broker_flag(reset.master, "useServerSideResetOffset") != Some(false))
+    }
+
+    /// Without the broker's help, only our own members learn of a new offset: they are asked to read it again.
+    fn check_owners_can_follow(&self, reset: &Reset<'_>, offsets: &Offsets) -> Result<()> {
+        let why = if self.connections(reset.master, reset.group)?.message_model == "BROADCASTING" {
+            "broadcast members keep their own offsets, and only a reset of the whole topic reaches them all"
+        } else if self.resets_by_itself(reset)? {
+            return Ok(());
+        } else {
+            let places = self.places(reset)?;
+            let is_ours = |id: &i32| places.known.iter().any(|(_, place)| place.queue.id == *id);
+            if places.is_complete || offsets.keys().all(is_ours) {
+                return Ok(());
+            }
+            "the owner runs another client or does not answer, and this broker cannot move a single queue for it; \
+             stop the group first, or reset the whole topic"
         };
-        Ok((0..).zip(self.ask_offsets(master_of(broker)?, (0..broker.read_queues).map(question))?).collect())
+        Err(Error::new(ErrorCode::Unsupported, why).during(&reset.broker.name))
+    }
+
+    fn order_queues(&self, reset: &Reset<'_>, offsets: &Offsets) -> Result<Offsets> {
+        let (master, mut untold) = (reset.master, offsets.clone());
+        if self.resets_by_itself(reset)? {
+            // Should the broker take this for the whole topic after all, an unforced move to the end skips nothing.
+            let order = |(id, offset): (&i32, &i64)| {
+                (master.clone(), reset.order(END, false).number("queueId", *id).number("offset", *offset))
+            };
+            for reply in self.ask_each(offsets.iter().map(order))? {
+                let reply = reply?;
+                if reply.header.code != response::CONSUMER_NOT_ONLINE {
+                    let told = offset_table(&reply.success(master).map_err(needing("Update"))?.body)?;
+                    untold.retain(|id, offset| !told.iter().any(|it| (it.0.id, it.1) == (*id, *offset)));
+                }
+            }
+        }
+        self.store_offsets(master, reset.group, reset.topic, untold.into_iter())?;
+        Ok(offsets.clone())
     }
 
     pub(super) fn store_offsets(

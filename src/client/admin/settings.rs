@@ -39,6 +39,14 @@ impl Admin {
         Ok(self.ask_one(master, about_queue(request::GET_MAX_OFFSET, topic, 0))?.header.version >= VERSION_5)
     }
 
+    /// A setting of the broker itself, which is false in a release that lacks it. None if the broker does not tell.
+    pub(super) fn broker_flag(&self, node: &Address, name: &str) -> Option<bool> {
+        let reply =
+            self.ask_one(node, Frame::request(request::GET_BROKER_CONFIG)).ok()?.success(node).ok()?;
+        let is_set = |line: &str| line.trim().split_once('=') == Some((name, "true"));
+        Some(String::from_utf8_lossy(&reply.body).lines().any(is_set))
+    }
+
     /// If one name server has a configuration then all must answer, or some producers would keep the old one.
     pub(super) fn order_configs(&self, topic: &str) -> Result<OrderConfigs> {
         let servers = self.name_servers()?;

@@ -20,6 +20,10 @@ pub struct GroupStatus {
     pub broadcast: bool,
     /// Whether this was learnt through a proxy, which cannot tell who reads which queue, nor members' own figures.
     pub proxied: bool,
+    /// Whether any running member pops.
+    pub pop: bool,
+    /// The messages that POP members hold. Brokers count those as read, so they are not part of the lag.
+    pub in_flight: u64,
     /// Sorted by topic, broker and number.
     pub queues: Vec<QueueStatus>,
     /// Sorted by id, and empty for an offline group.
@@ -50,6 +54,10 @@ pub struct QueueStatus {
     pub lag_ms: Option<u64>,
     /// Whether the topic has no read permission on this broker, so that no member can take the queue.
     pub forbidden: bool,
+    /// Whether running members pop it. It then needs no owner.
+    pub pop: bool,
+    /// For a POP retry topic, the topic whose messages come back through it.
+    pub pop_retries_of: Option<String>,
     /// The ids of the members that say that they read it.
     pub owners: Vec<String>,
     /// The unfinished messages in their memory.
@@ -74,6 +82,8 @@ pub struct MemberStatus {
     pub language: String,
     /// How many clients use this id. More than one is a mistake.
     pub connections: u32,
+    /// Whether it keeps messages in order.
+    pub ordered: bool,
     /// Its subscriptions, sorted by topic.
     pub topics: Vec<MemberTopic>,
     /// Why it did not describe itself. Its topics and queues are then unknown.
@@ -98,6 +108,16 @@ pub struct MemberTopic {
     pub succeeded_per_second: f64,
     /// Messages whose handler failed.
     pub failed_per_second: f64,
+    /// Whether it pops the topic. The other fields are only for that; a pull member has them for each queue.
+    pub pop: bool,
+    /// The messages that it has popped and not yet acknowledged.
+    pub in_flight: u64,
+    /// What a member of this library is doing with the topic, such as `flowing` or `paused`.
+    pub state: Option<String>,
+    /// What holds it back.
+    pub limit: Option<String>,
+    /// Its last failure, until it gets over it.
+    pub error: Option<String>,
 }
 
 /// A broker that serves a group. The counters cover all its topics, since it started.

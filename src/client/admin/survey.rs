@@ -3,28 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Admin, BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus, body, no_master};
+use crate::allocate::is_popping;
 use crate::cluster::{BrokerRoute, node_address, parse_route_reply};
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
+use crate::names::popped_topic;
 use crate::queue::Queue;
 use crate::wire::Frame;
-use crate::wire::codes::{request, response};
+use crate::wire::codes::{VERSION_5, request, response};
 use crate::wire::reports::{Connections, Counters, Offsets, Progress, RunningInfo, TimeSpans};
 
 /// What one master has said.
 #[derive(Default)]
-struct Witness {
+pub(super) struct Witness {
     name: String,
-    address: Option<Address>,
-    error: Option<Error>,
+    pub address: Option<Address>,
+    pub is_5: bool,
+    pub error: Option<Error>,
     connections: Connections,
-    offsets: BTreeMap<Queue, Offsets>,
+    pub offsets: BTreeMap<Queue, Offsets>,
     lags_ms: BTreeMap<Queue, u64>,
     counters: Counters,
 }
 
 impl Witness {
-    fn topics(&self) -> BTreeSet<&str> {
+    pub fn topics(&self) -> BTreeSet<&str> {
         self.offsets.keys().map(|queue| queue.topic.as_str()).collect()
     }
 
@@ -60,7 +63,7 @@ impl Admin {
         Ok(GroupStatus { group: group.into(), ..status })
     }
 
-    fn survey(&self, group: &str) -> Result<GroupStatus> {
+    pub(super) fn survey(&self, group: &str) -> Result<GroupStatus> {
         let mut witnesses = Vec::new();
         let brokers = match self.brokers() {
             Err(error) if error.code() == ErrorCode::Unsupported => return self.survey_through_proxy(group),
@@ -75,9 +78,15 @@ impl Admin {
         let time_ms = self.driver.now().unix_ms();
         self.hear_offsets(&mut witnesses, group)?;
         self.drop_strangers(&mut witnesses)?;
+        self.hear_pop_retries(&mut witnesses, group)?;
 
         let broadcast = witnesses.iter().any(|it| it.connections.message_model == "BROADCASTING");
         let (members, infos) = self.ask_members(&witnesses, group)?;
+        let subscriptions = || members.iter().flat_map(|member| &member.topics);
+        let popped: BTreeSet<_> = subscriptions().filter(|it| it.pop).map(|it| it.topic.as_str()).collect();
+        let is_popped =
+            |topic: &str| popped.contains(self.namespace.strip(popped_topic(group, topic).unwrap_or(topic)));
+        self.follow_pull_offsets(&mut witnesses, is_popped);
         self.hear_extras(&mut witnesses, group)?;
         let forbidden = self.find_forbidden(&witnesses)?;
         let mut queues = Vec::new();
@@ -103,6 +112,9 @@ impl Admin {
                         _ => witness.lags_ms.get(queue).copied().filter(|_| !broadcast),
                     },
                     forbidden: forbidden.contains(&(queue.topic.clone(), witness.name.clone())),
+                    pop: is_popped(&queue.topic),
+                    pop_retries_of: popped_topic(group, &queue.topic)
+                        .map(|it| self.namespace.strip(it).into()),
                     owners: holders.iter().map(|it| it.0.id.clone()).collect(),
                     held_messages: sum(holders.iter().map(|it| it.1.cached_msg_count.max(0) as u64)),
                     state: holders.iter().find_map(|it| it.1.ullage_state.clone()),
@@ -120,6 +132,8 @@ impl Admin {
             complete: witnesses.iter().all(|witness| witness.error.is_none()),
             broadcast,
             proxied: false,
+            pop: !popped.is_empty(),
+            in_flight: sum(subscriptions().map(|it| it.in_flight)),
             queues,
             members,
             brokers: witnesses.iter().map(Witness::status).collect(),
@@ -189,7 +203,8 @@ impl Admin {
 
     fn hear_offsets(&self, witnesses: &mut [Witness], group: &str) -> Result<()> {
         let question = Frame::request(request::GET_CONSUME_STATS).text("consumerGroup", group);
-        let hear = |witness: &mut Witness, reply, address: &str| {
+        let hear = |witness: &mut Witness, reply: Result<Frame>, address: &str| {
+            witness.is_5 = reply.as_ref().is_ok_and(|reply| reply.header.version >= VERSION_5);
             witness.offsets.extend(body::<Progress>(reply, address)?.offset_table);
             Ok(())
         };
@@ -285,17 +300,25 @@ impl Admin {
         let described = listed.into_values().zip(replies).map(|((broker, mut member), reply)| {
             let info = body(reply, &broker).inspect_err(|error| member.error = Some(error.to_string()));
             let info: RunningInfo = info.unwrap_or_default();
-            member.topics = self.topics_of(&info);
+            member.topics = self.topics_of(&info, is_popping(&member.id));
+            member.ordered = info.properties.is_ordered();
             (member, info)
         });
         Ok(described.unzip())
     }
 
-    fn topics_of(&self, info: &RunningInfo) -> Vec<MemberTopic> {
+    fn topics_of(&self, info: &RunningInfo, pops_all: bool) -> Vec<MemberTopic> {
         let mut topics = Vec::new();
         for subscription in &info.subscription_set {
             let figures = info.status_table.get(&subscription.topic).copied().unwrap_or_default();
+            let entries = info.mq_pop_table.iter().filter(|(queue, _)| queue.topic == subscription.topic);
+            let popped: Vec<_> = entries.map(|(_, entry)| entry).collect();
             topics.push(MemberTopic {
+                pop: pops_all || popped.iter().any(|it| !it.dropped),
+                in_flight: sum(popped.iter().map(|it| it.wait_ack_count.max(0) as u64)),
+                state: popped.iter().find_map(|it| it.ullage_state.clone()),
+                limit: popped.iter().find_map(|it| it.ullage_limit.clone()),
+                error: popped.iter().find_map(|it| it.ullage_error.clone()),
                 topic: self.namespace.strip(&subscription.topic).into(),
                 filter: subscription.sub_string.clone(),
                 filter_type: subscription.expression_type.clone(),

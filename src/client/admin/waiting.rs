@@ -9,20 +9,18 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::piles::{PULL_MAX, pull_request};
 use super::{Admin, about_offset, about_queue, body};
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
 use crate::time::{Time, ms};
-use crate::wire::codes::{pull_flag, request, response, system_topic};
+use crate::wire::codes::{request, response, system_topic};
 use crate::wire::record::Record;
 use crate::wire::reports::Counters;
 use crate::wire::{Frame, properties};
 
 const RECORDS_MAX: i64 = 1_000_000;
 const SEARCH_TIMEOUT: Duration = ms(60_000);
-const PULL_MAX: i64 = 32;
-/// Every broker has this group.
-const READER: &str = "TOOLS_CONSUMER";
 /// The broker's own group, whose offsets say how far transactions are settled.
 const TRANSACTION_CHECKER: &str = "CID_RMQ_SYS_TRANS";
 /// A stock broker has 18. It does not list a level before it has delivered from it, so more are tried.
@@ -237,7 +235,7 @@ impl<'a> Search<'a> {
         }
         while next < offsets.end {
             self.check_time()?;
-            let reply = self.admin.ask_one(self.master, pull_request(topic, queue, next))?;
+            let reply = self.admin.ask_one(self.master, pull_request(topic, queue, next, PULL_MAX))?;
             let reply = match reply.header.code {
                 // The broker has deleted the oldest meanwhile.
                 response::PULL_RETRY_IMMEDIATELY | response::PULL_OFFSET_MOVED => reply,
@@ -298,18 +296,6 @@ fn explain(error: &Error) -> String {
         _ => "try again later",
     };
     format!("{}; {remedy}, or use force once the topic's longest delay has passed", error.message())
-}
-
-fn pull_request(topic: &str, queue: i32, offset: i64) -> Frame {
-    about_offset(request::PULL_MESSAGE, READER, topic, queue)
-        .number("queueOffset", offset)
-        .number("maxMsgNums", PULL_MAX)
-        .number("sysFlag", pull_flag::OWN_SUBSCRIPTION)
-        .number("commitOffset", 0)
-        .number("suspendTimeoutMillis", 0)
-        .text("subscription", "*")
-        .number("subVersion", 0)
-        .text("expressionType", "TAG")
 }
 
 fn property<T: FromStr>(record: &Record<'_>, name: &str) -> Option<T> {
