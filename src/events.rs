@@ -16,7 +16,7 @@ pub(crate) const REPEAT_AFTER: Duration = ms(10_000);
 #[repr(i32)]
 #[non_exhaustive]
 pub enum EventKind {
-    /// The member now reads these queues.
+    /// The member now reads these queues; under `confirm_assign`, once this is answered.
     Assigned = 1,
     /// These queues are drained and about to be committed and handed over.
     Revoked = 2,
@@ -197,6 +197,13 @@ impl Events {
         if let Some(event) = self.waiting.iter_mut().find(|event| event.token == Some(token)) {
             event.token = None;
             self.questions -= 1;
+        }
+    }
+
+    /// Drops a question that nobody has fetched.
+    pub(crate) fn discard(&mut self, token: u64) {
+        if let Some(at) = self.waiting.iter().position(|event| event.token == Some(token)) {
+            self.remove(at);
         }
     }
 

@@ -32,6 +32,7 @@ mod stats;
 mod time;
 mod wire;
 
+pub use client::Reader;
 pub use client::{
     AbandonedTransaction, Admin, Batch, BrokerStatus, Consumer, DeadLetter, FoundMessage, GroupBroker,
     GroupDescription, GroupStatus, Lookup, MemberStatus, MemberTopic, Message, MessageState, Producer,

@@ -19,7 +19,7 @@ use receive::Receiver;
 use super::callback::Handled;
 use super::tracer::Tracer;
 use crate::config::{Config, Model, Ordering, Role};
-use crate::consumer::{Core, Identity, Outcome, Position, Scope, Stats, Token};
+use crate::consumer::{Core, Identity, Outcome, Position, Scope, Stats, Stretch, Token};
 use crate::error::{Error, ErrorCode, Result};
 use crate::events::Event;
 use crate::flow::budget::Budget;
@@ -66,6 +66,11 @@ impl Consumer {
             let why = "model=pop cannot keep ordering=key, since a key's messages go to different members; use ordering=queue";
             return Err(Error::new(ErrorCode::InvalidOption, why));
         }
+        if options.model == Model::Pop && options.confirm_assign {
+            let why =
+                "confirm_assign is for choosing where a queue starts, which model=pop leaves to the broker";
+            return Err(Error::new(ErrorCode::InvalidOption, why));
+        }
         names::check_group(&Namespace::new(&options.namespace).wrap(&options.group))?;
         let (file, offsets) =
             (options.model == Model::Broadcast).then(|| OffsetFile::open(options)).transpose()?.unzip();
@@ -106,6 +111,21 @@ impl Consumer {
     pub fn subscribe_sql(&self, topic: &str, expression: &str) -> Result<()> {
         let filter = Filter::sql(expression)?;
         self.driver.call(|core, now| core.subscribe(topic, filter, now))?
+    }
+
+    pub(super) fn read(
+        &self,
+        topic: &str,
+        queue: Option<&Queue>,
+        filter: Filter,
+        stretch: Stretch,
+    ) -> Result<()> {
+        self.driver.call_in_turns(|core, now| core.read(topic, queue, filter, stretch, now))?
+    }
+
+    pub(super) fn is_at_end(&self) -> Result<bool> {
+        let host = self.driver.lock()?;
+        host.core.check_open().map(|()| host.core.is_at_end())
     }
 
     /// Starts to drain and hand over the topic's queues.
@@ -194,7 +214,8 @@ impl Consumer {
 
     /// Has `handler` called with each event, in order, on a thread of its own. Returning answers the event,
     /// so a revoked queue is committed only after that. A panic counts as returning, and is an error event
-    /// with [`ErrorCode::HandlerFailed`], unless it came at such an event.
+    /// with [`ErrorCode::HandlerFailed`], unless it came at such an event. Only an assigned event under
+    /// `confirm_assign` stays unanswered then, and comes again.
     pub fn on_event(&self, mut handler: impl FnMut(&mut Event) + Send + 'static) -> Result<()> {
         self.on_event_fallible(move |event| {
             handler(event);

@@ -5,6 +5,7 @@ mod callback;
 pub(crate) mod consumer;
 mod metrics;
 mod producer;
+mod reader;
 mod tracer;
 
 pub use admin::{
@@ -15,3 +16,4 @@ pub use admin::{
 pub use consumer::{Batch, Consumer, Message};
 pub use metrics::metrics;
 pub use producer::{Producer, SendResult, Sending, Sent, Transaction};
+pub use reader::Reader;

@@ -16,6 +16,8 @@ pub(crate) enum Model {
     Clustering,
     Broadcast,
     Pop,
+    /// No option gives this. A reader is a consumer that has no group.
+    Reader,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -194,6 +196,11 @@ options! {
         /// Topics that a group's lag is counted on behind a proxy, which knows only those of running members.
         lag_topics: Vec<String> = "", List(Word(255, "_-%|")), [Live];
     }
+    "Reader" {
+        /// The group that a reader's pulls name, since brokers want one. Every broker has the default. Under ACL, name one that the
+        /// user may subscribe with and that no member uses.
+        reader_group: String = "TOOLS_CONSUMER", Word(120, "_-%|"), [];
+    }
     "Consumer" {
         /// Where to start when the group has no offset.
         from: Start = "last", StartPoint, [];
@@ -262,6 +269,12 @@ options! {
         /// How long a queue that is given up waits for its handlers. Give all members the same. Unless it is
         /// set, `close` gives handlers its own timeout.
         drain_timeout_ms: Duration = "5000", Millis(0, 3_600_000), [Live, Java("awaitTerminationMillisWhenShutdown")];
+        /// With `ordering`, unlock a member's queues this long after its broker has dropped it. Otherwise they wait until its
+        /// locks expire, up to 60 s. If the member was only cut off, a handler of its own may still be running beside the next owner's.
+        takeover_delay_ms: Option<Duration> = "", Optional(Millis(0, 60_000)), [Live];
+        /// Deliver nothing of a queue until its assigned event is answered, so that the application can [seek](own-offsets.md) first.
+        /// An event that stays unanswered, or whose callback fails, comes again.
+        confirm_assign: bool = "false", Flag, [];
         /// Hold a queue's last commit until its revoked event is answered, within `drain_timeout_ms`.
         /// An event callback does this without being asked.
         confirm_revoke: bool = "false", Flag, [Live];

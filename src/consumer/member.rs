@@ -81,7 +81,11 @@ impl Member {
             member_zones: options.member_zones.clone(),
         };
         let namespace = Namespace::new(&options.namespace);
-        let group = namespace.wrap(&options.group);
+        let group = if options.model == Model::Reader {
+            options.group.clone()
+        } else {
+            namespace.wrap(&options.group)
+        };
         Member {
             client_id: identity.next_id(&settings, options.model == Model::Pop),
             identity,

@@ -12,7 +12,7 @@ use super::member::{Identity, Return, State};
 use super::memory::Memory;
 use super::pop::{self, Pops, Surroundings};
 use super::presence::{Drain, Presence, Verdict};
-use super::pull::{self, OffsetTable, Position, Pulls, Save};
+use super::pull::{self, OffsetTable, Position, Pulls, Save, Stretch};
 use super::report::{Report, Stats};
 use super::sampler::Sampler;
 use super::scope::Scope;
@@ -29,11 +29,11 @@ use crate::health::Health;
 use crate::machine::{Address, Input, Machine, Output};
 use crate::queue::Queue;
 use crate::time::{Time, Timer};
-use crate::wire::Frame;
 use crate::wire::bodies::offset_table;
 use crate::wire::codes::{request, response};
 use crate::wire::filter::Filter;
-use crate::wire::reports::asking;
+use crate::wire::reports::{Skipping, asking};
+use crate::wire::{Frame, Header};
 
 /// Whose request it was.
 enum Tag {
@@ -149,6 +149,10 @@ impl Core {
             request::GET_CONSUMER_STATUS_FROM_CLIENT => {
                 reply.body(self.report(now, |report| report.offset_table(fields.get("topic").unwrap_or_default())))
             }
+            request::GET_CONSUMER_RUNNING_INFO if fields.get(asking::SKIP_OFFSET).is_some() => {
+                let skipping = self.skip(&frame.header, now);
+                reply.json(&skipping.unwrap_or_else(|error| Skipping::Refused(error.to_string())))
+            }
             request::GET_CONSUMER_RUNNING_INFO => match (fields.get(asking::PEER), fields.get(asking::RESET)) {
                 (Some(peer), _) => {
                     self.assigner.handle_peer_hint(peer, fields.parse(asking::DIGEST).unwrap_or(0), cx);
@@ -162,6 +166,20 @@ impl Core {
             _ => return self.cluster.decline(&address, &frame.header),
         };
         self.cluster.respond(&address, reply);
+    }
+
+    fn skip(&mut self, Header { fields, .. }: &Header, now: Time) -> Result<Skipping> {
+        let cx = &mut self.common.context(now);
+        if cx.options.model != Model::Clustering {
+            return Err(Error::new(
+                ErrorCode::Unsupported,
+                "only a member of a group that divides its queues can skip",
+            ));
+        }
+        let (topic, broker): (String, String) =
+            (fields.parse(asking::SKIP_TOPIC)?, fields.parse(asking::SKIP_BROKER)?);
+        let queue = Queue::new(topic, broker, fields.parse(asking::SKIP_QUEUE)?);
+        Ok(self.sources.pulls.skip(&queue, fields.parse(asking::SKIP_OFFSET)?, &mut self.memory, cx))
     }
 
     fn report<T>(&mut self, now: Time, read: impl FnOnce(&Report<'_>) -> T) -> T {
@@ -467,6 +485,32 @@ impl Core {
         Ok(())
     }
 
+    /// Has a reader read one of a topic's queues, or all.
+    pub fn read(
+        &mut self,
+        shown: &str,
+        queue: Option<&Queue>,
+        filter: Filter,
+        stretch: Stretch,
+        now: Time,
+    ) -> Result<()> {
+        self.subscribe(shown, filter, now)?;
+        let cx = &self.common.context(now);
+        let topic = cx.topics.subscribed(shown, cx.member.namespace())?;
+        self.sources.pulls.read(topic, queue.map(|queue| cx.member.on_the_wire(queue)), stretch, cx);
+        // The caller has just seen the queues in a route that may be newer.
+        self.cluster.routes.refresh(&cx.topics[topic].name);
+        self.continue_calls(now);
+        self.group_due = Time::ZERO;
+        Ok(())
+    }
+
+    /// Whether a reader has delivered all that it was told to.
+    #[inline]
+    pub fn is_at_end(&self) -> bool {
+        self.common.config.options.model == Model::Reader && self.sources.pulls.is_at_end()
+    }
+
     pub fn unsubscribe(&mut self, shown: &str, now: Time) -> Result<()> {
         self.check_open()?;
         let topic = self.common.topics.subscribed(shown, self.common.member.namespace())?;
@@ -508,7 +552,7 @@ impl Core {
             let cx = &self.common.context(now);
             match cx.options.model {
                 Model::Pop => self.sources.pops.set_paused(queue, is_paused, cx)?,
-                Model::Clustering | Model::Broadcast => {
+                Model::Clustering | Model::Broadcast | Model::Reader => {
                     self.sources.pulls.set_paused(queue, is_paused, cx)?
                 }
             }

@@ -6,7 +6,7 @@
 use super::probe::{Probe, Target};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Search {
+pub(crate) struct Search {
     time_ms: i64,
     /// The answer lies from `low` to `high`, both included.
     low: i64,

@@ -92,6 +92,23 @@ pub(crate) mod asking {
     pub const DIGEST: &str = "ullageDigest";
     /// A topic that is being reset. The member reads its offsets again, and tells where its queues were placed.
     pub const RESET: &str = "ullageReset";
+    /// Together, a message that the member is to move to the dead letters. It answers with [`Skipping`](super::Skipping).
+    pub const SKIP_TOPIC: &str = "ullageSkipTopic";
+    pub const SKIP_BROKER: &str = "ullageSkipBroker";
+    pub const SKIP_QUEUE: &str = "ullageSkipQueue";
+    pub const SKIP_OFFSET: &str = "ullageSkipOffset";
+}
+
+/// How an order to skip a message stands with a member.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "ullageSkip", content = "ullageSkipReason", rename_all = "snake_case")]
+pub(crate) enum Skipping {
+    Pending,
+    Done,
+    /// It had been finished already.
+    Finished,
+    NotOwner,
+    Refused(String),
 }
 
 /// Where a member last started to read a queue that it has.

@@ -80,9 +80,11 @@ impl Host {
         }
     }
 
-    /// Whether a poll for messages should end early, so that its caller gets to an event that needs an answer.
+    /// Whether a poll for messages should end early, so that its caller gets to an event that needs an answer, or
+    /// since a reader has nothing left.
     pub fn interrupts_polls(&self) -> bool {
-        self.core.events().has_question() && !self.core.application().answers_events && self.pool.is_none()
+        let has_question = self.core.events().has_question() && !self.core.application().answers_events;
+        (has_question && self.pool.is_none()) || self.core.is_at_end()
     }
 
     pub fn wake_all(&self, awaited: Awaited) {
@@ -112,8 +114,13 @@ impl Host {
                 self.wake_all(Awaited::Messages);
             }
         }
+        let is_at_end = self.core.is_at_end();
+        if is_at_end {
+            self.wake_all(Awaited::Messages);
+        }
         if let Some(readiness) = self.readiness.get_mut() {
-            let for_polls = (has_messages && self.pool.is_none())
+            let for_polls = is_at_end
+                || (has_messages && self.pool.is_none())
                 || (has_events && !self.core.application().answers_events);
             self.errands.extend(readiness.set(for_polls || self.is_stopped));
         }

@@ -6,7 +6,7 @@ use super::receive::{Receiver, next_event};
 use crate::client::callback::{Handled, pass_event, run_callback};
 use crate::consumer::Outcome;
 use crate::error::{Error, ErrorCode, Result};
-use crate::events::Event;
+use crate::events::{Event, EventKind};
 use crate::runtime::{OffsetFile, Shared};
 use crate::time::Time;
 
@@ -51,6 +51,10 @@ pub(super) fn handle_events(
     while let Some(mut event) = next_event(shared, Time::NEVER)? {
         if let Some(failure) = pass_event(&mut event, &mut handler) {
             let _ = shared.call(|core, _| core.events_mut().error(failure, None));
+            // The application has not said where the queues start, so it is asked again.
+            if event.kind() == EventKind::Assigned {
+                continue;
+            }
         }
         // An allocation that the callback left open is asked for again, and reported, at its deadline.
         // A fault makes these calls fail too, and the loop must go on to deliver its event.

@@ -32,7 +32,7 @@ pub(super) struct Assigner {
 enum Mode {
     /// The group's members divide the queues.
     Group(Box<Group>),
-    /// Every member reads every queue. It keeps the route that each topic's assignment was made from.
+    /// Every member reads every queue, or a reader chooses among them. It keeps the route that each topic's assignment was made from.
     Broadcast(PerTopic<Option<Arc<Route>>>),
 }
 
@@ -48,7 +48,7 @@ impl Assigner {
     pub fn new(model: Model) -> Assigner {
         let mode = match model {
             Model::Clustering | Model::Pop => Mode::Group(Box::default()),
-            Model::Broadcast => Mode::Broadcast(PerTopic::default()),
+            Model::Broadcast | Model::Reader => Mode::Broadcast(PerTopic::default()),
         };
         Assigner { sessions: Sessions::new(model), mode, assignments: PerTopic::default() }
     }

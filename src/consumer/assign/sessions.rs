@@ -105,6 +105,8 @@ struct MemberList {
     /// When the request for the present list went out, and when its answer came.
     read: (Time, Time),
     failures: u32,
+    /// With ordering, the members that have vanished and may have left locks, with when those may be taken away.
+    missing: BTreeMap<String, Time>,
     /// Until then nobody is taken for gone.
     settled_at: Time,
 }
@@ -127,6 +129,21 @@ impl MemberList {
         self.read = (asked_at, now);
         self.failures = 0;
         vanished
+    }
+
+    /// A member that has vanished from a broker's list may still run the handler of an ordered queue. So its locks are
+    /// taken away only on the user's word, and only by a list that was read after the delay.
+    fn whose_locks_to_free(&mut self, vanished: Vec<String>, cx: &Context<'_>) -> Vec<String> {
+        if !cx.is_ordered() {
+            return vanished;
+        }
+        let Some(delay) = cx.options.takeover_delay_ms else { return Vec::new() };
+        self.missing.extend(vanished.into_iter().map(|member| (member, cx.now + delay)));
+        self.missing.retain(|member, _| !self.members.contains(member));
+        let overdue =
+            self.missing.extract_if(.., |_, due| *due <= self.read.0).map(|(member, _)| member).collect();
+        self.due = self.missing.values().fold(self.due, |first, due| first.min(*due));
+        overdue
     }
 }
 
@@ -195,7 +212,7 @@ impl Sessions {
     pub fn new(model: Model) -> Sessions {
         Sessions {
             sessions: BTreeMap::new(),
-            reads_lists: model != Model::Broadcast,
+            reads_lists: matches!(model, Model::Clustering | Model::Pop),
             // Members that pull would deal queues to one that pops, so it looks before it joins.
             is_outside: model == Model::Pop,
             hides_homes: false,
@@ -374,7 +391,7 @@ impl Sessions {
             // A heartbeat stops at the proxy. This makes the group and its retry topic, which holds the marks.
             let frame = match self.reads_lists {
                 true => send_back::creating_request(cx.member.group()),
-                false => offsets::queue_end(&Queue::new(&*session.broker, &*session.broker, 0)),
+                false => harmless_request(&session.broker),
             };
             self.outbox.send(address, frame, Request::Reach);
         }
@@ -389,6 +406,10 @@ impl Sessions {
         let may_register = cx.member.is_in_group() || is_registered;
         if may_register && !session.in_flight && cx.is_due(session.heartbeat_due.max(session.backoff.until)) {
             session.in_flight = true;
+            if cx.options.model == Model::Reader {
+                session.heartbeat_due = cx.now + cx.options.heartbeat_interval_ms;
+                return self.outbox.send(address, harmless_request(&session.broker), Request::Heartbeat);
+            }
             session.may_be_registered = true;
             // A broker sends notices when the set of topics changes. Pulls carry their own subscription, so
             // the retry topic can be left out for a moment.
@@ -504,7 +525,9 @@ impl Sessions {
     pub fn handle_heartbeat_reply(&mut self, address: &Address, result: Result<Frame>, cx: &mut Context<'_>) {
         let Some(session) = self.sessions.get_mut(address) else { return };
         session.in_flight = false;
-        match result.and_then(|reply| reply.success(address)) {
+        // A reader wants to know only that the node answers.
+        let is_reader = cx.options.model == Model::Reader;
+        match result.and_then(|reply| if is_reader { Ok(reply) } else { reply.success(address) }) {
             _ if self.is_outside => {}
             Ok(_) if session.registered_at.is_some() => {
                 session.backoff.failures = 0;
@@ -522,8 +545,7 @@ impl Sessions {
                 session.backoff.fail(cx.now);
                 session.backoff.until = session.backoff.until.max(held_back_until);
                 session.heartbeat_due = cx.now;
-                let what = format!("joining the group {} on {}", cx.options.group, session.broker);
-                session.report(address, error.during(what), cx);
+                session.report(address, error.during(joining(&session.broker, cx)), cx);
                 // Other failures are left to the route's own timer, which is short while a node is missing.
                 if session.backoff.failures % 4 == 1 {
                     self.effects.push(Effect::RoutesInDoubt);
@@ -560,7 +582,8 @@ impl Sessions {
         session.backoff.failures = 0;
         session.error.take_if(|_| session.reach.as_ref().is_none_or(|reach| reach.since().is_some()));
         let old = session.list.members.clone();
-        for member in session.list.update(members, asked_at, cx.now).into_iter().filter(|_| session.is_master)
+        let vanished = session.list.update(members, asked_at, cx.now);
+        for member in session.list.whose_locks_to_free(vanished, cx).into_iter().filter(|_| session.is_master)
         {
             self.effects.push(Effect::Vanished {
                 member,
@@ -587,10 +610,7 @@ impl Sessions {
                 session.error.take_if(|_| session.is_listed);
                 self.effects.push(Effect::Joined(session.broker.to_string()));
             }
-            Err(error) => {
-                let what = format!("joining the group {} on {}", cx.options.group, session.broker);
-                session.report(address, error.during(what), cx);
-            }
+            Err(error) => session.report(address, error.during(joining(&session.broker, cx)), cx),
         }
     }
 
@@ -640,6 +660,18 @@ impl Sessions {
     }
 }
 
+fn joining(broker: &str, cx: &Context<'_>) -> String {
+    match cx.options.model {
+        Model::Reader => format!("reaching {broker}"),
+        _ => format!("joining the group {} on {broker}", cx.options.group),
+    }
+}
+
+/// Every broker has a topic of its own name.
+fn harmless_request(broker: &str) -> Frame {
+    offsets::queue_end(&Queue::new(broker, broker, 0))
+}
+
 fn heartbeat(group: &str, is_named: impl Fn(&Topic) -> bool, cx: &Context<'_>) -> Frame {
     let topics = cx.topics.iter().filter(|topic| topic.is_subscribed && is_named(topic));
     let consumer = ConsumerData {
@@ -647,7 +679,7 @@ fn heartbeat(group: &str, is_named: impl Fn(&Topic) -> bool, cx: &Context<'_>) -
         consume_type: "CONSUME_PASSIVELY".into(),
         message_model: match cx.options.model {
             Model::Clustering | Model::Pop => "CLUSTERING",
-            Model::Broadcast => "BROADCASTING",
+            Model::Broadcast | Model::Reader => "BROADCASTING",
         }
         .into(),
         consume_from_where: match cx.options.from {

@@ -157,7 +157,7 @@ impl Pops {
         let may_have_leftovers = match cx.options.model {
             Model::Clustering => true,
             Model::Pop => cx.is_ordered(),
-            Model::Broadcast => false,
+            Model::Broadcast | Model::Reader => false,
         };
         for broker in topic.brokers().filter(|_| may_have_leftovers && !topic.is_retry && !topic.is_static())
         {

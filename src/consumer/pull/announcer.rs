@@ -7,23 +7,43 @@ use crate::queue::Queue;
 
 #[derive(Default)]
 pub(super) struct Announcer {
-    assigned: Vec<Queue>,
+    /// By the token of their event, if it needs an answer.
+    assigned: BTreeMap<Option<u64>, Vec<Queue>>,
+    /// Of the assigned event that is being put together.
+    assigned_token: Option<u64>,
     revoked: Vec<Queue>,
     /// By why they were lost.
     lost: BTreeMap<&'static str, Vec<Queue>>,
     /// Of the revoked event that is being put together.
     token: Option<u64>,
-    /// The queues that wait for the answer to each revoked event, by its token.
+    /// The queues that wait for the answer to each event, by its token.
     waiting: BTreeMap<u64, BTreeSet<usize>>,
 }
 
 impl Announcer {
-    pub fn assigned(&mut self, queue: &Queue, events: &mut Events) {
+    pub fn assigned(&mut self, queue: &Queue, token: Option<u64>, events: &mut Events) {
         // A queue that was lost in this pass must be told as lost first.
         if !self.lost.is_empty() {
             self.flush(events);
         }
-        self.assigned.push(queue.clone());
+        self.assigned.entry(token).or_default().push(queue.clone());
+    }
+
+    /// Has a queue that is about to be told as assigned wait for the answer. Returns the event's token.
+    pub fn await_confirmation(&mut self, index: usize, events: &mut Events) -> u64 {
+        if !self.lost.is_empty() {
+            self.flush(events);
+        }
+        let token = *self.assigned_token.get_or_insert_with(|| events.new_token());
+        self.waiting.entry(token).or_default().insert(index);
+        token
+    }
+
+    /// The event stays, since the queue's next one would make no sense without it.
+    pub fn stop_confirming(&mut self, token: u64, index: usize) {
+        if self.waiting.get_mut(&token).is_some_and(|queues| queues.remove(&index) && queues.is_empty()) {
+            self.waiting.remove(&token);
+        }
     }
 
     pub fn revoked(&mut self, queue: &Queue) {
@@ -62,6 +82,8 @@ impl Announcer {
     }
 
     pub fn flush(&mut self, events: &mut Events) {
+        // One that is told again takes the place of a copy that nobody has fetched.
+        self.assigned.keys().flatten().for_each(|token| events.discard(*token));
         let mut tell = |kind, verb: &str, mut queues: Vec<Queue>, why: &str, token| {
             if !queues.is_empty() {
                 queues.sort();
@@ -71,7 +93,10 @@ impl Announcer {
                 );
             }
         };
-        tell(EventKind::Assigned, "assigned", std::mem::take(&mut self.assigned), "", None);
+        for (token, queues) in std::mem::take(&mut self.assigned) {
+            tell(EventKind::Assigned, "assigned", queues, "", token);
+        }
+        self.assigned_token = None;
         tell(EventKind::Revoked, "revoked", std::mem::take(&mut self.revoked), "", self.token.take());
         for (why, queues) in std::mem::take(&mut self.lost) {
             tell(EventKind::Lost, "lost", queues, &format!(": {why}"), None);

@@ -1,15 +1,16 @@
-//! What the application or an administrator asks of queues: pauses, seeks and resets.
+//! What the application or an administrator asks of queues: pauses, seeks, resets and skips.
 
 use super::Pulls;
 use super::orders::Order;
 use crate::consumer::context::Context;
 use crate::consumer::memory::Memory;
 use crate::consumer::scope::{Scope, not_assigned};
+use crate::consumer::search::Search;
 use crate::consumer::topics::TopicId;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
 use crate::wire::offsets::is_offset;
-use crate::wire::reports::Place;
+use crate::wire::reports::{Place, Skipping};
 
 /// Where to seek to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,27 @@ pub enum Position {
     Offset(i64),
     /// The first message stored at or after this time, in Unix milliseconds.
     Time(i64),
+}
+
+impl Position {
+    pub(crate) fn check(self) -> Result<()> {
+        match self {
+            Position::Offset(offset) if !is_offset(offset) => {
+                Err(Error::new(ErrorCode::InvalidArgument, format!("{offset} is not an offset")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The time to search for; or the offset, which needs no search.
+    pub(crate) fn time_ms(self) -> std::result::Result<i64, i64> {
+        match self {
+            Position::First => Ok(Search::FIRST),
+            Position::Last => Ok(Search::LAST),
+            Position::Time(time_ms) => Ok(time_ms),
+            Position::Offset(offset) => Err(offset),
+        }
+    }
 }
 
 impl Pulls {
@@ -67,11 +89,7 @@ impl Pulls {
 
     /// Orders the queues in `scope` to move.
     pub fn seek(&mut self, scope: Scope<'_>, position: Position, cx: &Context<'_>) -> Result<()> {
-        if let Position::Offset(offset) = position
-            && !is_offset(offset)
-        {
-            return Err(Error::new(ErrorCode::InvalidArgument, format!("{offset} is not an offset")));
-        }
+        position.check()?;
         let indexes = match scope {
             Scope::All => self.assigned_queues(None)?,
             Scope::Topic(shown) => {
@@ -101,6 +119,21 @@ impl Pulls {
             "an administrator reset the offset to {offset} while it changed hands; check that the reset took effect"
         );
         cx.events.about(shown, ErrorCode::OffsetOutOfRange, what);
+    }
+
+    /// `queue` is as brokers know it.
+    pub fn skip(
+        &mut self,
+        queue: &Queue,
+        offset: i64,
+        memory: &mut Memory,
+        cx: &mut Context<'_>,
+    ) -> Skipping {
+        let Some(index) = self.find(queue, cx).filter(|index| self.queues[*index].is_announced()) else {
+            return Skipping::NotOwner;
+        };
+        let (queue, mut env) = self.open(index, memory);
+        queue.skip(offset, &mut env, cx)
     }
 
     /// 4.9 leaves a reset to the members, and sends each of them the new offsets of all queues.

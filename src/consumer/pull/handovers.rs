@@ -1,7 +1,6 @@
 //! Follows what the group decides: which queues to take and to give up, where they are, and what peers want.
 
 use super::filter_check::FilterCheck;
-use super::lock::LockKind;
 use super::orders::Order;
 use super::queue::ProcessQueue;
 use super::{Pulls, QUEUES_PER_TURN};
@@ -16,7 +15,12 @@ use crate::time::Time;
 
 impl Pulls {
     pub fn set_assignment(&mut self, topic: TopicId, assignment: &Assignment) {
-        let old = std::mem::replace(&mut self.topics[topic].assignment, assignment.clone());
+        let state = &mut self.topics[topic];
+        let chosen = state
+            .reading
+            .as_mut()
+            .map_or_else(|| assignment.clone(), |reading| reading.choose_from(assignment));
+        let old = std::mem::replace(&mut state.assignment, chosen);
         self.topics[topic].matches_assignment = false;
         if old.takes_turns != assignment.takes_turns {
             self.indexes[topic].values().for_each(|index| self.queues[*index].restart_lock_wait());
@@ -108,6 +112,11 @@ impl Pulls {
     fn start_taking(&mut self, topic: &Topic, queue: Queue, memory: &Memory, cx: &Context<'_>) {
         let key = QueueKey { index: self.queues.vacant_key(), epoch: self.shared.agenda.next_number() };
         let mut taken = ProcessQueue::new(key, topic, queue.clone(), self.lock_kind, memory, cx);
+        if let Some(stretch) =
+            self.topics[topic.id].reading.as_ref().and_then(|reading| reading.stretch_of(&queue))
+        {
+            taken.set_stretch(stretch);
+        }
         taken.set_paused(self.paused_queues.contains(&queue));
         self.census.count(&taken);
         self.queues.insert(taken);
@@ -135,7 +144,7 @@ impl Pulls {
         }
     }
 
-    /// Takes the application's answer to a revoked event.
+    /// Takes the application's answer to an assigned or a revoked event.
     pub fn answer(&mut self, token: u64) {
         self.shared.announcer.answer(token).into_iter().for_each(|index| self.shared.agenda.touch(index));
     }
@@ -159,10 +168,7 @@ impl Pulls {
     }
 
     pub fn unlock_for(&mut self, member: &str, broker: &str, address: &Address, cx: &Context<'_>) {
-        // A member that has vanished from one broker's list may still run the handler of an ordered queue.
-        if self.lock_kind == LockKind::Fence {
-            self.shared.locker.unlock_for(member, broker, address, &mut self.shared.brokers, cx);
-        }
+        self.shared.locker.unlock_for(member, broker, address, &mut self.shared.brokers, cx);
     }
 
     pub fn set_peers(&mut self, peers: PeerSubscriptions, memory: &mut Memory, cx: &Context<'_>) {

@@ -19,6 +19,7 @@ mod orders;
 mod origin;
 mod pipeline;
 mod queue;
+mod reading;
 mod records;
 mod replicas;
 mod replies;
@@ -43,6 +44,7 @@ pub(crate) use offsets::{OffsetTable, Save};
 use orders::Order;
 use origin::Origin;
 use queue::ProcessQueue;
+pub(crate) use reading::Stretch;
 use request::LockName;
 pub(super) use request::Request;
 use shared::{Env, Shared, TopicState};
@@ -88,6 +90,7 @@ impl Pulls {
     /// `file` is a broadcast member's.
     pub fn new(options: &Options, file: Option<OffsetTable>, seed: u64) -> Pulls {
         let (store, lock_kind) = match file {
+            _ if options.model == Model::Reader => (OffsetStore::File(OffsetFile::nowhere()), LockKind::None),
             Some(table) => (OffsetStore::File(OffsetFile::new(table)), LockKind::None),
             None if options.ordering == Ordering::None => (OffsetStore::Broker, LockKind::Fence),
             None => (OffsetStore::Broker, LockKind::Lease),
@@ -122,6 +125,7 @@ impl Pulls {
         let mut state = TopicState {
             assignment: Default::default(),
             matches_assignment: true,
+            reading: None,
             origin: Origin::new(now, first_inquiry),
             rivals: Default::default(),
             filter_check: FilterCheck::of(&topic.filter),
@@ -173,7 +177,9 @@ impl Pulls {
             cx.topics.iter().filter(|topic| topic.is_subscribed && is_in_group && is_chosen(topic.id))
         {
             let state = &mut self.topics[topic.id];
-            state.origin.advance(topic, &mut self.shared.brokers, cx);
+            if state.reading.is_none() {
+                state.origin.advance(topic, &mut self.shared.brokers, cx);
+            }
             let has_passed = cx.options.model != Model::Pop
                 && state.filter_check.advance(topic, &mut self.shared.brokers, cx);
             if state.origin.take_news() || has_passed {

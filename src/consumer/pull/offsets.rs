@@ -26,6 +26,8 @@ pub(super) struct OffsetFile {
     /// The writes that the next save confirms.
     unsaved: Vec<(Request, Address)>,
     replies: VecDeque<(Request, Address, Result<Frame>)>,
+    /// A reader's writes are confirmed at once, and forgotten.
+    keeps_nothing: bool,
 }
 
 /// A table to write. Hand it back with the result before asking for the next.
@@ -65,7 +67,11 @@ impl OffsetFile {
     pub fn new(table: OffsetTable) -> OffsetFile {
         let marks = table.keys().filter(|queue| Mark::is_mark_queue(queue));
         let marked = marks.map(|queue| queue.broker.clone()).collect();
-        OffsetFile { table, marked, unsaved: Vec::new(), replies: VecDeque::new() }
+        OffsetFile { table, marked, unsaved: Vec::new(), replies: VecDeque::new(), keeps_nothing: false }
+    }
+
+    pub fn nowhere() -> OffsetFile {
+        OffsetFile { keeps_nothing: true, ..OffsetFile::new(OffsetTable::new()) }
     }
 
     pub fn query(&mut self, keeper: &Address, queue: &Queue, request: Request) {
@@ -77,6 +83,9 @@ impl OffsetFile {
     }
 
     pub fn update(&mut self, keeper: &Address, queue: &Queue, offset: i64, request: Request) {
+        if self.keeps_nothing {
+            return self.replies.push_back((request, keeper.clone(), Ok(reply(response::SUCCESS))));
+        }
         if Mark::is_mark_queue(queue) {
             self.marked.insert(queue.broker.clone());
         }

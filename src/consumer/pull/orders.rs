@@ -1,9 +1,8 @@
 //! Carries out the application's calls on many queues a part at a time, so that none holds the consumer's lock for long.
 
-use super::{Position, Pulls, QUEUES_PER_TURN};
+use super::{Position, Pulls, QUEUES_PER_TURN, Stretch};
 use crate::consumer::context::Context;
 use crate::consumer::memory::Memory;
-use crate::consumer::search::Search;
 use crate::time::Time;
 
 /// What a call wants of each of its queues.
@@ -11,6 +10,7 @@ use crate::time::Time;
 pub(super) enum Order {
     FollowPause,
     Seek(Position),
+    Read(Stretch),
     /// If it `extends`, a drain that is under way lasts until the deadline even if that is later.
     Leave {
         deadline: Time,
@@ -42,10 +42,8 @@ impl Pulls {
                 Order::FollowPause => queue.follow_pause(env, cx),
                 // It has been revoked since the call began.
                 Order::Seek(_) if !queue.is_announced() => {}
-                Order::Seek(Position::Offset(offset)) => queue.seek_offset(offset, env, cx),
-                Order::Seek(Position::First) => queue.seek_time(Search::FIRST, env, cx),
-                Order::Seek(Position::Last) => queue.seek_time(Search::LAST, env, cx),
-                Order::Seek(Position::Time(time_ms)) => queue.seek_time(time_ms, env, cx),
+                Order::Seek(position) => queue.seek(position, env, cx),
+                Order::Read(stretch) => queue.read_anew(stretch, env, cx),
                 Order::Leave { deadline, extends } => {
                     if extends {
                         queue.extend_drain(deadline);

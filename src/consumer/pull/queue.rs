@@ -11,6 +11,7 @@ mod messages;
 mod position;
 mod rivalry;
 mod send_back;
+mod skip;
 mod status;
 
 use std::sync::Arc;
@@ -20,11 +21,13 @@ use continuity::Check;
 pub(super) use fence::LockAnswer;
 use fetch::Pacing;
 use position::{Reading, Start};
+use skip::Skips;
 use status::Gauges;
 
 use super::commit::Commit;
 use super::lock::{LOCK_LASTS, Lock, LockKind};
 use super::pipeline::Pipeline;
+use super::reading::Stretch;
 use super::replicas::Replicas;
 use super::rivals::Gaps;
 use super::shared::Env;
@@ -75,6 +78,8 @@ pub(super) struct ProcessQueue {
     phase: Phase,
     /// Whether the application has been told that the queue is assigned.
     is_announced: bool,
+    /// The token of that event while the queue waits for its answer, and when to tell it again.
+    unconfirmed: Option<(u64, Time)>,
     is_paused: bool,
     leaving: Option<Leaving>,
     home: Option<Home>,
@@ -83,6 +88,10 @@ pub(super) struct ProcessQueue {
 
     /// The first subscription that the position goes back to.
     origin: OriginId,
+    /// What a reader has been told to read, until both of its ends have been found.
+    stretch: Option<Stretch>,
+    /// The first offset that a reader leaves unread.
+    stop_offset: i64,
     /// None until the position is known.
     start: Option<Start>,
     search: Option<Search>,
@@ -99,6 +108,7 @@ pub(super) struct ProcessQueue {
     /// Nothing is delivered from this time on.
     deliver_until: Time,
     stragglers: Stragglers,
+    skips: Skips,
     gauges: Gauges,
 }
 
@@ -157,12 +167,15 @@ impl ProcessQueue {
             info: QueueInfo::new(shown, topic.is_retry, cx.member.namespace()),
             phase: Phase::Locking,
             is_announced: false,
+            unconfirmed: None,
             is_paused: false,
             leaving: None,
             home: None,
             contact: Contact::default(),
             lock: Lock::new(lock),
             origin: OriginId::default(),
+            stretch: None,
+            stop_offset: i64::MAX,
             start: None,
             search: None,
             sought_back: None,
@@ -175,6 +188,7 @@ impl ProcessQueue {
             account: Account::new(topic.id, key.index),
             deliver_until: Time::ZERO,
             stragglers: Stragglers::default(),
+            skips: Skips::default(),
             gauges: Gauges::new(cx),
         }
     }
@@ -207,6 +221,19 @@ impl ProcessQueue {
     /// Whether a new position would still be committed.
     pub fn can_seek(&self) -> bool {
         !matches!(self.phase, Phase::Unlocking | Phase::Gone)
+    }
+
+    fn is_flowing(&self) -> bool {
+        self.phase == Phase::Flowing && self.search.is_none()
+    }
+
+    pub fn set_stretch(&mut self, stretch: Stretch) {
+        self.stretch = Some(stretch);
+    }
+
+    /// Whether a reader has delivered all that it was told to.
+    pub fn is_at_end(&self) -> bool {
+        self.start.is_some() && self.commit_point() >= self.stop_offset && !self.is_leaving()
     }
 
     pub fn is_gone(&self) -> bool {
@@ -310,6 +337,7 @@ impl ProcessQueue {
             self.lock.forget_failures();
         }
         if phase == Phase::Gone {
+            self.stop_awaiting_confirmation(env);
             self.void_deliveries(env, cx);
             env.memory.close(&mut self.account);
             env.shared.agenda.emit(Effect::Gone { topic: self.topic, queue: self.key.index });
@@ -410,7 +438,12 @@ impl ProcessQueue {
         if !std::mem::replace(&mut self.is_announced, true) {
             cx.meters.totals.queues_assigned += 1;
             if !self.info.is_retry {
-                env.shared.announcer.assigned(&self.info.queue, cx.events);
+                let token = cx
+                    .options
+                    .confirm_assign
+                    .then(|| env.shared.announcer.await_confirmation(self.key.index, cx.events));
+                self.unconfirmed = token.map(|token| (token, cx.now + REPEAT_AFTER));
+                env.shared.announcer.assigned(&self.info.queue, token, cx.events);
                 env.shared.agenda.emit(Effect::Moved);
             }
         }
@@ -418,6 +451,7 @@ impl ProcessQueue {
     }
 
     fn flow(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) -> Option<Phase> {
+        self.carry_out_skips(env, cx);
         self.retry_due_messages(env, cx);
         if let Some(leaving) = self.leaving {
             if self.has_drained(leaving, env, cx) && self.has_last_bookmark(leaving, env, cx) {
@@ -427,7 +461,7 @@ impl ProcessQueue {
                 self.keep_drain_sign(leaving.asked_at, env, cx);
             }
         }
-        if !self.is_leaving() {
+        if !self.is_leaving() && self.is_confirmed(env, cx) {
             self.seek_bookmark(false, cx);
             if self.check_continuity(env, cx) && self.may_pass_gaps(env, cx) {
                 self.pull(env, cx);
@@ -436,6 +470,27 @@ impl ProcessQueue {
         self.commit(false, env, cx);
         self.copy_commit(false, env, cx);
         None
+    }
+
+    /// Whether the application has had its say on where the queue starts. Until then nothing is pulled.
+    fn is_confirmed(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
+        self.unconfirmed.take_if(|(token, _)| env.shared.announcer.is_answered(*token));
+        let Some((token, due)) = self.unconfirmed else { return true };
+        if cx.is_due(due) {
+            self.unconfirmed = Some((token, cx.now + REPEAT_AFTER));
+            cx.wake_at(cx.now + REPEAT_AFTER);
+            let why =
+                "confirm_assign: an assigned event has not been answered, so its queues wait; it comes again";
+            cx.events.recurring("confirm_assign", Error::new(ErrorCode::TimedOut, why), cx.now);
+            env.shared.announcer.assigned(&self.info.queue, Some(token), cx.events);
+        }
+        false
+    }
+
+    fn stop_awaiting_confirmation(&mut self, env: &mut Env<'_>) {
+        if let Some((token, _)) = self.unconfirmed.take() {
+            env.shared.announcer.stop_confirming(token, self.key.index);
+        }
     }
 
     /// Tries once to get the last commit past what the filter has left out. Returns whether that is over.
@@ -539,6 +594,11 @@ impl ProcessQueue {
             self.stragglers.tokens.clear();
         }
         let tokens = self.window.abandon();
+        self.void_tokens(tokens, env, cx);
+    }
+
+    /// An ordered queue waits a while for their handlers.
+    fn void_tokens(&mut self, tokens: Vec<Token>, env: &mut Env<'_>, cx: &Context<'_>) {
         if tokens.is_empty() {
             return;
         }
@@ -569,6 +629,7 @@ impl ProcessQueue {
 
     fn announce_lost(&mut self, why: &'static str, env: &mut Env<'_>, cx: &mut Context<'_>) {
         self.is_announced = false;
+        self.stop_awaiting_confirmation(env);
         cx.meters.totals.queues_lost += 1;
         env.shared.agenda.emit(Effect::Moved);
         if !self.info.is_retry {

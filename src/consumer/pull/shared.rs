@@ -9,6 +9,7 @@ use super::brokers::Brokers;
 use super::filter_check::FilterCheck;
 use super::locker::Locker;
 use super::origin::Origin;
+use super::reading::Reading;
 use super::rivals::Rivals;
 use crate::consumer::assignment::{Assignment, PeerSubscriptions};
 use crate::consumer::limit::Limit;
@@ -35,6 +36,8 @@ pub(super) struct TopicState {
     pub assignment: Assignment,
     /// Each assigned queue is being taken or read, and each other one is leaving.
     pub matches_assignment: bool,
+    /// Only a reader has this.
+    pub reading: Option<Reading>,
     pub origin: Origin,
     pub rivals: Rivals,
     pub filter_check: FilterCheck,

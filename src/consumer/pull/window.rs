@@ -73,6 +73,8 @@ pub(super) enum Fate {
     Unreadable,
     /// It is a retry that no member subscribes to any more.
     Unwanted,
+    /// An administrator gave it up.
+    Skipped,
 }
 
 /// A failed message that a broker is yet to store again.
@@ -371,6 +373,25 @@ impl Window {
         self.cursor = number + 1;
         self.delivered_end = number + 1;
         self.start_returning(number, Returning::new(Fate::Unwanted, Time::NEVER), now);
+    }
+
+    /// The number of the message at an offset.
+    pub fn find(&self, offset: i64) -> Option<u64> {
+        self.slots.binary_search_by_key(&offset, |slot| slot.offset).ok().map(|at| self.base + at as u64)
+    }
+
+    /// Takes a waiting message without delivering it. Returns false if others must come first.
+    pub fn take_out_of_turn(&mut self, number: u64) -> bool {
+        let is_next = self.again.contains(&number) || (number == self.cursor && number == self.base);
+        if is_next {
+            self.take(number, Token(0), 0);
+        }
+        is_next
+    }
+
+    /// Calls off the timer of a pausing message.
+    pub fn end_pause(&mut self, number: u64) {
+        self.later.retain(|(_, other)| *other != number);
     }
 
     /// Sets the message that `peek` named aside until `due`. Only without ordering.

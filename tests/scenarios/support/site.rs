@@ -377,6 +377,14 @@ impl Site {
         stream
     }
 
+    /// Locks a queue under the group's own name for another client, or unlocks it.
+    pub fn set_lock(&self, id: &str, queue: &Queue, is_locked: bool) {
+        let body = json!({"consumerGroup": self.group, "clientId": id, "mqSet": [queue]}).to_string();
+        let mut stream = TcpStream::connect(&self.nodes[&queue.broker]).unwrap();
+        let code = if is_locked { 41 } else { 42 };
+        assert_eq!(exchange(&mut stream, code, &json!({}), body.as_bytes()).0["code"], 0);
+    }
+
     /// Waits for this many messages in the group's dead-letter topic.
     #[track_caller]
     pub fn dead_letters(&self, count: usize) -> Vec<u32> {

@@ -101,7 +101,11 @@ impl ProcessQueue {
     fn is_permitted(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
         // A proxy adds a subscription to every pull, so no ban holds behind it.
         let node = self.home.as_ref().filter(|home| !is_proxied(&home.address));
-        let Some(node) = node.filter(|_| !self.info.is_retry && !self.is_paused(cx)) else { return true };
+        let Some(node) =
+            node.filter(|_| !self.info.is_retry && !self.is_paused(cx) && env.topic.reading.is_none())
+        else {
+            return true;
+        };
         let ban = env.topic.bans.entry(self.queue.broker.clone()).or_default();
         if ban.begin_check(cx) {
             let offset = self.pipeline.max_offset.unwrap_or(self.pipeline.next);
@@ -122,7 +126,7 @@ impl ProcessQueue {
         }
         let gap = pipeline.gap();
         let is_head = gap.offset == pipeline.next;
-        if !is_head && !self.may_pull_ahead(gap.offset, env, cx) {
+        if gap.offset >= self.stop_offset || (!is_head && !self.may_pull_ahead(gap.offset, env, cx)) {
             return Ok(None);
         }
         let is_long_poll = pipeline.max_offset.is_some() && !pipeline.has_backlog();

@@ -269,7 +269,7 @@ impl ProcessQueue {
             let record = checked_record(&bytes[start..])?;
             // Counting from the reply's start never gives too high an offset, so a commit skips nothing.
             let offset = if is_in_place { record.head.queue_offset } else { fetched.offset + records as i64 };
-            if record.head.holds_batch() {
+            if record.head.holds_batch() || offset >= self.stop_offset {
                 // Only a reply that begins with a batch is flattened, so the next pull begins here.
                 fetched.next = offset;
                 break;

@@ -143,6 +143,16 @@ impl ProcessQueue {
                 self.report_message(number, ErrorCode::ConsumeTimeout, &what, cx);
                 Outcome::Retry
             }
+            Ending::Unreadable(why) if env.topic.reading.is_some() => {
+                self.report_message(
+                    number,
+                    ErrorCode::CorruptMessage,
+                    &format!("{why}, and is left out"),
+                    cx,
+                );
+                self.finish(number, env, cx);
+                return self.is_ready();
+            }
             Ending::Unreadable(why) => {
                 let what = format!("{why}; it goes to the dead-letter topic");
                 self.report_message(number, ErrorCode::CorruptMessage, &what, cx);

@@ -12,6 +12,7 @@ use crate::consumer::pull::request::{ProbePurpose, QueueRequest, ReadPart, Reque
 use crate::consumer::pull::rivals::Gaps;
 use crate::consumer::pull::shared::Env;
 use crate::consumer::pull::window::Window;
+use crate::consumer::pull::{Position, Stretch};
 use crate::consumer::search::Search;
 use crate::error::{Error, ErrorCode, Result};
 use crate::time::ms;
@@ -54,7 +55,9 @@ impl ProcessQueue {
         let Some((keeper, since)) = self.offset_keeper(env) else { return false };
         // A member that is leaving keeps no marks up, and goes by those that it knows.
         let is_ready = origin.is_ready_at(&keeper, since) || self.is_leaving();
-        self.info.is_retry || (is_ready && origin.mark_of(&self.queue.broker).is_some())
+        self.info.is_retry
+            || env.topic.reading.is_some()
+            || (is_ready && origin.mark_of(&self.queue.broker).is_some())
     }
 
     /// Gives up the position if the group turns out to have begun earlier. Returns whether the origin has changed.
@@ -167,9 +170,31 @@ impl ProcessQueue {
             }
             None if self.search.is_some() => {}
             None if self.start.is_some() => self.doubt_position(),
+            None if self.stretch.is_some() => self.follow_stretch(env, cx),
             None => self.search = Some(Search::new(self.start_ms(env, cx))),
         }
         self.commit.note_stored_offset(stored);
+    }
+
+    /// Has a reader drop what it was reading of the queue.
+    pub fn read_anew(&mut self, stretch: Stretch, env: &mut Env<'_>, cx: &Context<'_>) {
+        self.seek_time(Search::FIRST, env, cx);
+        self.search = None;
+        self.stretch = Some(stretch);
+        self.follow_stretch(env, cx);
+    }
+
+    /// Finds where a reader stops, and then where it starts.
+    fn follow_stretch(&mut self, env: &mut Env<'_>, cx: &Context<'_>) {
+        let Some(Stretch { from, until }) = self.stretch else { return };
+        match until.map_or(Err(i64::MAX), Position::time_ms) {
+            Ok(time_ms) => self.search = Some(Search::new(time_ms)),
+            Err(offset) => {
+                self.stretch = None;
+                self.stop_offset = offset;
+                self.seek(from, env, cx);
+            }
+        }
     }
 
     fn began_ms(&self, env: &Env<'_>) -> i64 {
@@ -196,6 +221,12 @@ impl ProcessQueue {
             self.probe(search.question(), ProbePurpose::Search, env, cx);
             return false;
         };
+        if let Some(stretch) = &mut self.stretch {
+            stretch.until = Some(Position::Offset(offset));
+            self.search = None;
+            self.follow_stretch(env, cx);
+            return self.find_position(env, cx);
+        }
         let (is_sought, count) = (self.commit.overrules(), search.passed_over());
         if !is_sought && count > 0 {
             let queue = &self.info.queue;
@@ -258,6 +289,13 @@ impl ProcessQueue {
         self.contact.question = None;
         self.contact.check = Some(Check::PREVIOUS);
         self.update_account(env.memory, cx);
+    }
+
+    pub fn seek(&mut self, position: Position, env: &mut Env<'_>, cx: &Context<'_>) {
+        match position.time_ms() {
+            Ok(time_ms) => self.seek_time(time_ms, env, cx),
+            Err(offset) => self.seek_offset(offset, env, cx),
+        }
     }
 
     pub fn seek_offset(&mut self, offset: i64, env: &mut Env<'_>, cx: &Context<'_>) {

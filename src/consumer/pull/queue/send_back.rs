@@ -103,7 +103,7 @@ impl ProcessQueue {
             // A send would give the damaged body a new checksum.
             Fate::Unreadable => (StoreWay::SendBack, None),
             Fate::Retry { .. } if may_copy => (StoreWay::SendBack, Some(StoreWay::Send)),
-            Fate::Retry { .. } | Fate::Exhausted | Fate::Rejected | Fate::Unwanted => {
+            Fate::Retry { .. } | Fate::Exhausted | Fate::Rejected | Fate::Unwanted | Fate::Skipped => {
                 (StoreWay::Send, Some(StoreWay::SendBack))
             }
         })
@@ -116,7 +116,8 @@ impl ProcessQueue {
         };
         let fate = self.window.returning(request.number).map(|returning| returning.fate);
         let level = if let Some(Fate::Retry { level }) = fate { Some(level) } else { None };
-        let attempts = self.window.attempt(request.number) - u32::from(fate == Some(Fate::Unwanted));
+        let attempts = self.window.attempt(request.number)
+            - u32::from(matches!(fate, Some(Fate::Unwanted | Fate::Skipped)));
         let stored = self.window.stored(request.number).expect("only a finished slot lacks its record");
         let (record, group) = (stored.record(), cx.member.group());
         let topic = if self.info.is_retry || level.is_none() { record.first_topic() } else { record.topic };
@@ -193,6 +194,10 @@ impl ProcessQueue {
             Fate::Rejected => Some("its handler said so".into()),
             Fate::Unwanted => Some("it is a retry that no member subscribes to any more".into()),
             Fate::Unreadable => Some("it cannot be read".into()),
+            Fate::Skipped => {
+                self.skips.note_done(self.window.slot(number).offset);
+                Some("an administrator skipped it".into())
+            }
         };
         match why_dead {
             None => cx.meters.totals.retried += 1,
