@@ -10,6 +10,8 @@ from framework import builds
 from framework.script import Script
 from parts import calling, draining, resting, sending
 
+from harness.launch import FULL_JVM
+
 # The first part warms the JVMs. The last two leave the machine work: writing out, and held pulls.
 PARTS = {
     "ceiling": draining.ceiling,
@@ -44,8 +46,7 @@ if __name__ == "__main__":
     script.run(
         lambda: builds.Programs(options.library).prepare(options.against),
         layout="one",
-        # The JVM's full compilers, so that the broker holds no client back more than it must.
-        broker_jvm=("-Xms2g", "-Xmx2g", "-Xmn1g", "-XX:+UseParallelGC"),
+        broker_jvm=FULL_JVM,
         settings={"mappedFileSizeCommitLog": str(1 << 30)},
         lifetime_minutes=120,
     )

@@ -24,7 +24,7 @@ class Bench:
     def __init__(self, cluster: Cluster, directory: Path, profile: str, options: Namespace) -> None:
         self.cluster, self.directory = cluster, directory
         self.options, self._profile = options, profile
-        # Only performance.py offers these two options.
+        # Only some scripts offer these two options.
         self.shrink: int = getattr(options, "shrink", 1)
         programs = Programs(getattr(options, "library", None))
         self.topics = Topics(cluster, self.shrink)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -22,6 +22,7 @@ SOURCES = ROOT / "benches" / "programs"
 _CC = ("cc", "-O2", "-g", "-pthread", "-Wall", "-Wextra", "-Werror")
 # The Java and Python bindings need the mock, and one set of features saves building twice.
 _RELEASE = ("--release", "--no-default-features", "--features=mock")
+_FETCHED = ("official_class_path", "go", "pypi", "our_class_path")
 
 
 def build_drivers(profile: str) -> None:
@@ -45,13 +46,13 @@ class Programs:
         self._is_built = library is not None
         self.library = (library or TARGET / "release").resolve()
 
-    def prepare(self, earlier: str | None) -> None:
+    def prepare(self, earlier: str | None, programs: Sequence[str] = _FETCHED) -> None:
         """Does all that needs the network. `earlier` is a commit whose library is wanted too."""
         if not self._is_built:
             _cargo(*_RELEASE, "--lib")
         if earlier:
             _build_commit(earlier)
-        for program in "official_class_path", "go", "pypi", "our_class_path":
+        for program in programs:
             try:
                 getattr(self, program)
             except FAILURES as failure:

@@ -29,6 +29,10 @@ class Client:
     def is_jvm(self) -> bool:
         return self.program in ("jni", "java")
 
+    @property
+    def is_popping(self) -> bool:
+        return self.settings.get("model") == "pop"
+
     def variant(self, label: str, *jvm_options: str, **settings: object) -> "Client":
         name = f"{self.name}, {label}"
         return replace(self, name=name, settings=settings, jvm_options=jvm_options)

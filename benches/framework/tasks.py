@@ -92,7 +92,10 @@ class Tasks:
         return self._drain(client, backlog, **settings)
 
     def _drain(self, client: Client, backlog: Backlog, **settings: object) -> Run:
-        group = self._topics.group(backlog.topics, backlog.queues)
+        if client.is_popping:
+            group = self._topics.pop_group(backlog.topics)
+        else:
+            group = self._topics.group(backlog.topics, backlog.queues)
         topics, messages = ",".join(backlog.topics), backlog.messages
         settings |= {"group": group, "topics": topics, "messages": messages}
         with self.start(client, "drain", settings) as task:
@@ -100,8 +103,8 @@ class Tasks:
             return task.costs()
 
     def warm(self, client: Client) -> None:
-        """Has a JVM compile its consumer, unless it has done so."""
-        if not client.is_jvm:
+        """Has a JVM compile its consumer, unless it has done so. The replay server has no POP."""
+        if not client.is_jvm or client.is_popping:
             return
         if client in self._warmed:
             if not (jvm := self._warmed[client]):

@@ -42,16 +42,16 @@ class Backlog:
 class Topics:
     def __init__(self, cluster: Cluster, shrink: int) -> None:
         self._cluster, self.shrink = cluster, shrink
-        self._backlogs: dict[tuple[int, ...], Backlog] = {}
+        self._backlogs: dict[tuple[object, ...], Backlog] = {}
 
     def on_both(self, kind: str, queues: int) -> tuple[str, list[Queue]]:
         """A new topic with half of its queues on each master."""
         topic = unique(kind)
         return topic, self._cluster.admin.create_topic(topic, queues // 2)
 
-    def on_one(self, kind: str, queues: int) -> tuple[str, list[Queue]]:
+    def on_one(self, kind: str, queues: int, broker: str = BROKER) -> tuple[str, list[Queue]]:
         topic = unique(kind)
-        return topic, self._cluster.admin.create_topic(topic, queues, brokers=[BROKER])
+        return topic, self._cluster.admin.create_topic(topic, queues, brokers=[broker])
 
     def group(self, topics: Sequence[str], queues: int) -> str:
         """A new group with its offsets at 0, since PyPI's client cannot be told to start there."""
@@ -60,6 +60,15 @@ class Topics:
         for topic in topics:
             for id in range(queues):
                 admin.set_group_offset(group, topic, Queue(BROKER, id), 0)
+        return group
+
+    def pop_group(self, topics: Sequence[str]) -> str:
+        """A new group with its offsets at 0, whose Java members are told to use POP."""
+        admin, group = self._cluster.admin, unique("speed")
+        for topic in topics:
+            admin.assign_by_pop(group, topic)
+            for queue in admin.queues(topic):
+                admin.set_group_offset(group, topic, queue, 0)
         return group
 
     @cached_property
@@ -72,18 +81,20 @@ class Topics:
             )
         return topic
 
-    def backlog(self, messages: int, size: int, queues: int = 16, topics: int = 1) -> Backlog:
+    def backlog(
+        self, messages: int, size: int, queues: int = 16, topics: int = 1, broker: str = BROKER
+    ) -> Backlog:
         """Stored once, and read by many groups."""
         depth = max(1, messages // self.shrink // queues // topics)
-        if (key := (depth, size, queues, topics)) not in self._backlogs:
-            names = tuple(self._store(queues, depth, size) for _ in range(topics))
+        if (key := (depth, size, queues, topics, broker)) not in self._backlogs:
+            names = tuple(self._store(queues, depth, size, broker) for _ in range(topics))
             self._backlogs[key] = Backlog(names, queues, depth, size)
         return self._backlogs[key]
 
-    def _store(self, queues: int, depth: int, size: int) -> str:
+    def _store(self, queues: int, depth: int, size: int, broker: str) -> str:
         # Text, since PyPI's client cuts a body at a zero byte.
         padding = random.Random(1).randbytes(size).hex().encode()[: size - 12]
-        topic, created = self.on_one("speed", queues)
+        topic, created = self.on_one("speed", queues, broker)
         for queue in created:
             bodies = (b"%012d%b" % ((queue.id + 1) * (at + 1), padding) for at in range(depth))
             ids = ({"UNIQ_KEY": f"{queue.id:016X}{at:016X}"} for at in range(depth))

@@ -15,7 +15,10 @@ import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 
-/** The official client. Its settings are batch_size, threads, batch_bytes, and the window of sends in flight. */
+/**
+ * The official client. A consumer's settings are model, batch_size, threads, and how many popped messages may be
+ * unacknowledged. A producer's are batch_bytes, and the window of sends in flight.
+ */
 final class Official extends Task {
     public static void main(String[] arguments) {
         serve(Official::new);
@@ -36,9 +39,12 @@ final class Official extends Task {
     void consume() throws Exception {
         DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(settings.get("group"));
         pin(consumer);
+        // It then asks the broker for its share, and learns there that the group uses POP.
+        consumer.setClientRebalance(!"pop".equals(settings.get("model")));
         apply("batch_size", consumer::setConsumeMessageBatchMaxSize);
         apply("threads", consumer::setConsumeThreadMin);
         apply("threads", consumer::setConsumeThreadMax);
+        apply("unacknowledged", consumer::setPopThresholdForQueue);
         consumer.subscribe(topic, "*");
         consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
             long sum = 0;

@@ -35,6 +35,7 @@ class Request(IntEnum):
     SEND = 310
     SEND_BATCH = 320
     TOPIC_CONFIG = 351
+    SET_REQUEST_MODE = 401
     REPLICA_INFO = 1004
     CONTROLLER_INFO = 1005
     CREATE_USER = 3001
@@ -77,6 +78,7 @@ class Admin:
         write_queues: int | None = None,
         permission: int = 6,
         message_type: str | None = None,
+        queue_type: str | None = None,
     ) -> list[Queue]:
         """Creates or resizes a topic, with `queues` on each master, and waits for its route."""
         names = brokers or [node.name for node in self.serving("master")]
@@ -85,10 +87,12 @@ class Admin:
             "writeQueueNums": queues if write_queues is None else write_queues,
             "perm": permission,
         }
+        types = {"message.type": message_type, "queue.type": queue_type}
+        attributes = ",".join(f"+{name}={value}" for name, value in types.items() if value)
         for name in names:
             fields = {"topic": topic, **wanted, **_PLAIN_TOPIC}
-            if message_type:
-                fields["attributes"] = f"+message.type={message_type}"
+            if attributes:
+                fields["attributes"] = attributes
             self.call(name, Request.UPDATE_TOPIC, fields).checked()
 
         def routed(server: Node) -> bool:
@@ -138,6 +142,12 @@ class Admin:
         body = json.dumps({"groupName": group, **settings}).encode()
         for node in self.serving("master"):
             self.call(node.name, Request.UPDATE_GROUP, body=body).checked()
+
+    def assign_by_pop(self, group: str, topic: str) -> None:
+        """Has the topic's brokers tell Java members that ask them to use POP, on all queues."""
+        mode = {"topic": topic, "consumerGroup": group, "mode": "POP", "popShareQueueNum": 0}
+        for broker in {queue.broker for queue in self.queues(topic)}:
+            self.call(broker, Request.SET_REQUEST_MODE, body=json.dumps(mode).encode()).checked()
 
     def members(self, group: str, broker: str = "broker-a") -> list[str]:
         reply = self.call(broker, Request.MEMBERS, {"consumerGroup": group})

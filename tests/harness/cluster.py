@@ -41,6 +41,7 @@ class Cluster:
         masters: int | None = None,
         name_servers: int = 1,
         settings: Mapping[str, str] | None = None,
+        broker_settings: Mapping[str, Mapping[str, str]] | None = None,
         java_properties: Mapping[str, str] | None = None,
         broker_jvm: Sequence[str] = (),
         acl: bool = False,
@@ -69,6 +70,7 @@ class Cluster:
             java_properties=dict(java_properties or {}),
             layout=layout,
             broker_jvm=list(broker_jvm),
+            broker_settings={name: dict(own) for name, own in (broker_settings or {}).items()},
         )
         if tls or client_auth:
             state.tls = make_certificates(directory / "tls", client_auth)

@@ -8,6 +8,8 @@ from .state import Node, State, replace_file
 
 # Short-lived JVMs that share a few cores: start quickly and stay quiet when idle.
 LIGHT_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xshare:auto"]
+# The JVM's full compilers, so that a benchmark's broker holds no client back more than it must.
+FULL_JVM = ["-Xms2g", "-Xmx2g", "-Xmn1g", "-XX:+UseParallelGC"]
 
 LOGBACK = """<configuration>
   <appender name="console" class="{package}ch.qos.logback.core.ConsoleAppender">
@@ -77,6 +79,7 @@ def prepare(state: State, node: Node, home: Path) -> list[str]:
     }
     if is_broker:
         settings |= _broker_settings(state, node) | state.settings
+        settings |= state.broker_settings.get(node.broker_name, {})
         if state.users and state.is_4:
             write_accounts(state, home)
     else:

@@ -136,13 +136,18 @@ class JavaPeers:
         shutdown_wait_ms: int = 0,
         instance_name: str | None = None,
         ownership_check_ms: int = 10,
+        pop: bool = False,
+        invisible_ms: int = 60_000,
     ) -> JavaPeer:
         """Consumes until stopped.
 
         A call of the handler takes `work_ms`, or `slow_ms` in `slow_percent` of the calls; a
         `blocked` one never returns. `allocation` is `averagely`, `circle` or `consistent_hash`.
         The client id is `127.0.0.1@<instance_name>`, which decides the member's place in the group.
+        With `pop`, which needs RocketMQ 5, it owns no queue, and hides messages for `invisible_ms`.
         """
+        for name in topic.split(",") if pop else []:
+            self._cluster.admin.assign_by_pop(group, name)
         options = {
             "topic": topic,
             "group": group,
@@ -160,6 +165,8 @@ class JavaPeers:
             "shutdown_wait_ms": shutdown_wait_ms,
             "instance_name": instance_name,
             "ownership_check_ms": ownership_check_ms,
+            "pop": pop,
+            "invisible_ms": invisible_ms,
         }
         return self._start("Consumer", options)
 

@@ -58,6 +58,7 @@ class State:
     java_properties: dict[str, str]
     layout: str = ""
     broker_jvm: list[str] = field(default_factory=list)  # in place of the light options
+    broker_settings: dict[str, dict[str, str]] = field(default_factory=dict)  # by broker name
     tls: Certificates | None = None
     users: dict[str, User] = field(default_factory=dict)  # `admin` and `plain`
     grants: list[dict[str, str]] = field(default_factory=list)

@@ -30,7 +30,7 @@ class Story:
 
     def play(self, steps: Mapping[str, Callable[[], object]]) -> None:
         """Takes every step, even if no case is left, so that the last can mend the cluster."""
-        with ExitStack() as stack, ThreadPoolExecutor(len(self._cases)) as threads:
+        with ExitStack() as stack, ThreadPoolExecutor(len(self._cases) or 1) as threads:
             for case in self._cases:
                 children = stack.enter_context(Children(self._directory / case.__name__))
                 name = f"{case.__name__[:30]}-{uuid.uuid4().hex[:8]}"

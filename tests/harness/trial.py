@@ -130,7 +130,8 @@ class Trial:
 
 
 def acknowledged(calls: Iterable[Line]) -> set[str]:
-    return {call["keys"] for call in calls if call["outcome"] == "Ack"}
+    """A Java member logs no outcome, since it never fails."""
+    return {call["keys"] for call in calls if call.get("outcome", "Ack") == "Ack"}
 
 
 def attempts(calls: Iterable[Line]) -> list[int]:

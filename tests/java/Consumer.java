@@ -81,6 +81,13 @@ public final class Consumer {
             DefaultMQPushConsumer.class.getMethod("setMessageModel", model)
                     .invoke(consumer, model.getField("BROADCASTING").get(null));
         }
+        if (peer.flag("pop")) {
+            // This file is also compiled against 4.9, which has neither method.
+            DefaultMQPushConsumer.class.getMethod("setClientRebalance", boolean.class)
+                    .invoke(consumer, false);
+            DefaultMQPushConsumer.class.getMethod("setPopInvisibleTime", long.class)
+                    .invoke(consumer, peer.number("invisible_ms"));
+        }
         if (peer.flag("orderly")) {
             consumer.registerMessageListener((MessageListenerOrderly) (batch, context) ->
                     handle(batch, context.getMessageQueue())

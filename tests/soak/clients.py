@@ -31,6 +31,8 @@ class Setup:
     rate: int = 100
     # Whether the official Java client runs beside ours.
     official: bool = True
+    # Whether two groups of ours use POP, which the cluster must serve.
+    pop: bool = False
     # A crashed ordered member holds its queues for a minute. With this it is closed instead.
     spare_ordered: bool = False
     # The languages that take turns at the changing site.
@@ -47,6 +49,7 @@ class Group:
     # What runs at each site, in turn.
     programs: dict[str, Iterator[str]]
     children: Children
+    is_popping: bool
     running: dict[str, JavaPeer] = field(default_factory=dict)
 
 
@@ -66,16 +69,19 @@ class Clients:
         self.topic = f"faults-{uuid.uuid4().hex[:8]}"
         self._senders = stack.enter_context(Children(directory / "senders"))
 
-        def group(is_ours: bool, ordering: str, *steady: str) -> Group:
-            label = f"{'ullage' if is_ours else OFFICIAL}-{ordering}"
+        def group(is_ours: bool, ordering: str, *steady: str, pop: bool = False) -> Group:
+            label = f"{'ullage' if is_ours else OFFICIAL}{'-pop' if pop else ''}-{ordering}"
             turns = [*([it] for it in steady), setup.changing if is_ours else [OFFICIAL]]
             at_sites: dict[str, Iterator[str]] = {
                 site: cycle(it) for site, it in zip(MEMBER_SITES, turns, strict=True)
             }
             children = stack.enter_context(Children(directory / label))
-            return Group(f"{self.topic}-{label}", is_ours, ordering, at_sites, children)
+            return Group(f"{self.topic}-{label}", is_ours, ordering, at_sites, children, pop)
 
         self.groups = [group(True, "none", "C", "Python"), group(True, "key", "Java", "C")]
+        if setup.pop:
+            self.groups.append(group(True, "none", "Python", "C", pop=True))
+            self.groups.append(group(True, "queue", "C", "Python", pop=True))
         if setup.official:
             self.groups += [group(False, it, OFFICIAL, OFFICIAL) for it in ("none", "queue")]
 
@@ -157,6 +163,7 @@ class Clients:
         if group.is_ours:
             options = self._common_options(site) | {"group": group.name, "from": "first"}
             options |= {"ordering": group.ordering, "concurrency": _THREADS, "retry_pause_ms": 100}
+            options["model"] = "pop" if group.is_popping else "clustering"
             arguments = [self.topic, *(f"{name}={value}" for name, value in options.items())]
             command = [_OWN_SESSION, *self._programs.members[program], *arguments]
             member = JavaPeer(command, group.children.new_files(program.lower()))
@@ -179,6 +186,7 @@ class Clients:
             program=program,
             is_ours=group.is_ours,
             ordering=group.ordering,
+            is_popping=group.is_popping,
             site=site,
         )
         if group.is_ours and site != CHANGING_SITE:

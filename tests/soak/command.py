@@ -7,18 +7,21 @@ import signal
 import sys
 from pathlib import Path
 
+from harness import pop
 from harness.cache import VERSIONS
 from harness.cluster import Cluster
 
 from . import checker, journal, logs, report
 from .clients import Setup
 from .run import play
-from .schedule import NAME_SERVERS, long_schedule
+from .schedule import MASTERS, NAME_SERVERS, long_schedule
 
 _ROOT = Path(__file__).resolve().parents[2]
 _BUILT = _ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
 # For the start, the last fault and the end.
 _SPARE_MINUTES = 20
+# The brokers that run the second engine of POP.
+_KV_BROKERS = {"both": MASTERS[1:], "default": (), "kv": MASTERS}
 
 
 def main() -> int:
@@ -30,6 +33,12 @@ def main() -> int:
     run.add_argument("--minutes", type=float, default=30)
     run.add_argument("--seed", type=int, default=random.randrange(10**6))
     run.add_argument("--rate", type=int, default=Setup.rate, help="messages a second")
+    run.add_argument(
+        "--pop-engine",
+        choices=_KV_BROKERS,
+        default="both",
+        help="on 5.x; `both` is one on each master",
+    )
     check = commands.add_parser("check", help="check the logs of an earlier run")
     for command in run, check:
         command.add_argument("directory", type=Path, help="where the logs are kept")
@@ -56,13 +65,15 @@ def _run(arguments: argparse.Namespace, directory: Path) -> None:
     # So that the cluster and the clients end with the run.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     lifetime_minutes = arguments.minutes + _SPARE_MINUTES
-    setup = Setup(rate=arguments.rate, lifetime_s=int(lifetime_minutes * 60))
+    has_pop = not arguments.rocketmq.startswith("4.")
+    setup = Setup(rate=arguments.rate, pop=has_pop, lifetime_s=int(lifetime_minutes * 60))
     with Cluster.start(
         directory / "cluster",
         arguments.rocketmq,
         "masters-with-slaves",
         name_servers=len(NAME_SERVERS),
         lifetime_minutes=lifetime_minutes,
+        **(pop.cluster_options(_KV_BROKERS[arguments.pop_engine]) if has_pop else {}),
     ) as cluster:
         seconds = arguments.minutes * 60
         play(cluster, _BUILT, directory, long_schedule, arguments.seed, setup, seconds)

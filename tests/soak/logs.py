@@ -62,10 +62,12 @@ class Group:
     ordering: str
     # By the end of the call.
     calls: list[Call] = field(default_factory=list)
+    is_popping: bool = False
 
     @property
     def name(self) -> str:
-        return f"{'ullage' if self.is_ours else 'Java'} `{self.ordering}`"
+        client = "ullage" if self.is_ours else "Java"
+        return f"{client}{' POP' if self.is_popping else ''} `{self.ordering}`"
 
 
 @dataclass
@@ -99,13 +101,16 @@ def read(directory: Path) -> Logs:
     for sender in journal["sender"]:
         lines = _lines(directory / sender["process"], "send")
         logs.sends[sender["program"]] = [_send(line, *span(line)) for line in lines]
-    groups: dict[tuple[bool, str], Group] = {}
+    groups: dict[str, Group] = {}
     for member in journal["member"]:
-        kind, name = (member["is_ours"], member["ordering"]), member["process"]
-        groups.setdefault(kind, Group(*kind)).calls.extend(
+        group = Group(member["is_ours"], member["ordering"], is_popping=member["is_popping"])
+        name = member["process"]
+        groups.setdefault(group.name, group).calls.extend(
             _call(line, *span(line), name) for line in _lines(directory / name, "message")
         )
-    logs.groups = sorted(groups.values(), key=lambda it: (it.ordering != "none", not it.is_ours))
+    logs.groups = sorted(
+        groups.values(), key=lambda it: (it.is_popping, it.ordering != "none", not it.is_ours)
+    )
     for group in logs.groups:
         group.calls.sort(key=lambda call: call.end)
     for line in journal["fault"]:

@@ -160,7 +160,9 @@ class _Run:
     def _wait_for_commits(self) -> None:
         admin = self._cluster.admin
         ends = admin.max_offsets(self._topic)
-        behind = [(group.name, queue) for group in self._clients.groups for queue in ends]
+        # A POP group's stored offsets do not tell what it has finished.
+        pulling = [group for group in self._clients.groups if not group.is_popping]
+        behind = [(group.name, queue) for group in pulling for queue in ends]
 
         def has_caught_up() -> bool:
             while behind:

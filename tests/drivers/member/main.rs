@@ -1,9 +1,9 @@
 //! A member of a consumer group, for the system tests and benchmarks.
 //!
-//! Each argument is `name=value`: `topics` (joined by commas, each `TOPIC` or `TOPIC:TAGS`), `close_timeout_ms`, a
-//! setting of the [`Handler`], or else an option of the library. Each line of input is `topics`, such a setting or a
-//! live option, or `stats`, `metrics`, `leave` or `rejoin`. The end of the input closes the consumer. The output is
-//! JSON lines like those of the Java peer.
+//! Each argument is `name=value`: `topics` (joined by commas, each `TOPIC`, `TOPIC:TAGS` or `TOPIC?SQL`),
+//! `close_timeout_ms`, a setting of the [`Handler`], or else an option of the library. Each line of input is `topics`,
+//! such a setting or a live option, or `stats`, `metrics`, `pause`, `resume`, `leave` or `rejoin`. The end of
+//! the input closes the consumer. The output is JSON lines like those of the Java peer.
 //!
 //! It is also built against the last release, so it may use only what that had.
 
@@ -20,7 +20,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use handler::Handler;
 use serde_json::{Value, json};
-use ullage::{Config, Consumer, Event, EventKind, Queue, Result};
+use ullage::{Config, Consumer, Event, EventKind, Queue, Result, Scope};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LIFETIME: Duration = Duration::from_secs(600);
@@ -67,6 +67,9 @@ fn run() -> Result<()> {
 
 fn subscribe(consumer: &Consumer, topics: &str) -> Result<()> {
     topics.split(',').try_for_each(|entry| {
+        if let Some((topic, expression)) = entry.split_once('?') {
+            return consumer.subscribe_sql(topic, expression);
+        }
         let (topic, tags) = entry.split_once(':').unwrap_or((entry, "*"));
         consumer.subscribe(topic, tags)
     })
@@ -85,6 +88,8 @@ fn obey(command: &str, consumer: &Consumer, handler: &Handler) -> Result<()> {
     match command {
         "stats" => line["stats"] = serde_json::from_str(&consumer.stats()?).expect("JSON"),
         "metrics" => line["metrics"] = consumer.metrics()?.into(),
+        "pause" => consumer.pause(Scope::All)?,
+        "resume" => consumer.resume(Scope::All)?,
         "leave" => consumer.leave(PATIENCE)?,
         "rejoin" => consumer.rejoin()?,
         _ => match command.split_once('=').expect("a command, or name=value") {
