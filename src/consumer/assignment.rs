@@ -61,16 +61,14 @@ pub(super) struct PeerSubscriptions {
 /// What only a member that pops needs to know of them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct PopPeers {
-    /// Some run another client. Java's pull the group's retry topic even while they pop.
-    pub has_foreigners: bool,
+    /// Some run another client, and pop.
     pub has_foreign_poppers: bool,
     /// Until when a new peer's filters are waited for.
     pub answers_awaited_until: Time,
     /// Until when a peer whose filters cannot be known is taken to have other ones.
     pub doubted_until: Time,
-    /// When members last pulled the topics, and the retry topic, as far as this one has seen.
+    /// When members last pulled the topics, as far as this one has seen.
     pub pulled_until: Option<Time>,
-    pub retries_pulled_until: Option<Time>,
 }
 
 /// Why a node cannot be popped from.

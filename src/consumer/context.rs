@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::member::{Identity, Member};
 use super::meters::Meters;
-use super::topics::Topics;
-use crate::config::{Config, Options, Ordering};
+use super::topics::{Topic, Topics};
+use crate::config::{Config, Model, Options, Ordering};
 use crate::events::Events;
 use crate::machine::Address;
 use crate::time::{Time, back_off, ms};
@@ -99,6 +99,12 @@ impl Context<'_> {
     #[inline]
     pub fn is_ordered(&self) -> bool {
         self.options.ordering != Ordering::None
+    }
+
+    /// Whether the member pops the topic. Like Java's, one that pops still pulls the group's retry topic: a broker's
+    /// default engine fails on that name when the time is up, and from then on brings back no group's messages.
+    pub fn pops(&self, topic: &Topic) -> bool {
+        self.options.model == Model::Pop && !topic.is_retry
     }
 
     /// After how long a handler is taken for dead. It may not be, and would then run beside later messages of its

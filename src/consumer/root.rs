@@ -202,7 +202,7 @@ impl Core {
         for effect in self.assigner.take_effects() {
             let cx = &self.common.context(now);
             match effect {
-                assign::Effect::Assigned(topic) if cx.options.model == Model::Pop => {
+                assign::Effect::Assigned(topic) if cx.pops(&cx.topics[topic]) => {
                     self.sources.pops.set_assignment(topic, self.assigner.assignment(topic))
                 }
                 assign::Effect::Assigned(topic) => {

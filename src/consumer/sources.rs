@@ -98,6 +98,10 @@ impl Source for Sources {
         memory: &mut Memory,
         cx: &mut Context<'_>,
     ) -> bool {
+        if !is_popped(message.queue) {
+            // A worker is free again, which may be for a popped message.
+            self.pops.note_demand();
+        }
         on_source_of!(self, message.queue, settle(message, token, ending, memory, cx))
     }
 

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::names::RETRY_PREFIX;
+
 pub(crate) const NAME_END: u8 = 1;
 pub(crate) const VALUE_END: u8 = 2;
 
@@ -84,6 +86,18 @@ pub(crate) fn get<'a>(properties: &'a [u8], name: &str) -> Option<&'a [u8]> {
     iter(properties).filter(|pair| pair.0 == name.as_bytes()).last().map(|pair| pair.1)
 }
 
+/// The topic that a retry or a dead letter was first sent to. A broker's own copy of a record from one of POP's retry
+/// topics names that topic instead, whose name ends in the right one.
+pub(crate) fn retried_topic(properties: &[u8]) -> Option<&[u8]> {
+    let named = get(properties, RETRY_TOPIC)?;
+    let within_pop_retry_topic = || {
+        let rest =
+            named.strip_prefix(RETRY_PREFIX.as_bytes())?.strip_prefix(get(properties, ORIGIN_GROUP)?)?;
+        rest.strip_prefix(b"_").or(rest.strip_prefix(b"+"))
+    };
+    within_pop_retry_topic().or(Some(named))
+}
+
 /// The caller has checked that neither part holds a separator.
 pub(crate) fn push(properties: &mut String, name: &str, value: &str) {
     properties.push_str(name);
@@ -107,6 +121,17 @@ fn properties_are_read_as_java_reads_them() {
     assert_eq!(get(stored, "a"), Some(&b"2"[..]));
     assert_eq!(get(stored, "last"), Some(&b"no end"[..]));
     assert_eq!(get(stored, "empty"), None);
+}
+
+#[cfg(test)]
+#[test]
+fn a_retry_is_of_the_applications_topic_even_if_it_has_been_through_one_of_pops() {
+    for (named, topic) in
+        [("t", "t"), ("%RETRY%g_t_u", "t_u"), ("%RETRY%g+t", "t"), ("%RETRY%g2", "%RETRY%g2")]
+    {
+        let stored = format!("RETRY_TOPIC\x01{named}\x02ORIGIN_GROUP\x01g\x02");
+        assert_eq!(retried_topic(stored.as_bytes()), Some(topic.as_bytes()));
+    }
 }
 
 #[cfg(test)]

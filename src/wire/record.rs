@@ -128,7 +128,7 @@ impl<'a> Record<'a> {
 
     /// The topic that the message was sent to, also in a retry or a dead letter.
     pub fn first_topic(&self) -> &'a [u8] {
-        properties::get(self.properties, properties::RETRY_TOPIC).unwrap_or(self.topic)
+        properties::retried_topic(self.properties).unwrap_or(self.topic)
     }
 
     /// How many attempts at the message failed before this copy was stored.

@@ -69,7 +69,7 @@ impl Message {
     /// The topic that it was sent to, also when it comes as a retry.
     pub fn topic(&self) -> &str {
         let source = &self.stored.chunk.info;
-        let first_topic = || str::from_utf8(self.raw_property(properties::RETRY_TOPIC)?).ok();
+        let first_topic = || str::from_utf8(properties::retried_topic(self.raw_properties())?).ok();
         source
             .is_retry
             .then(first_topic)

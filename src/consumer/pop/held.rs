@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use crate::consumer::delivery::{Stored, Token};
 use crate::consumer::memory::Usage;
-use crate::consumer::topics::TopicId;
 use crate::time::Time;
 use crate::wire::pop::Receipt;
 
@@ -23,8 +22,6 @@ pub(super) struct Held {
 
 pub(super) struct Popped {
     pub stored: Stored,
-    /// The topic whose limits it counts against.
-    pub topic: TopicId,
     pub size: usize,
     pub body_len: u32,
     pub inflated_len: usize,
@@ -81,7 +78,6 @@ pub(super) enum Fate {
     Retry { level: u8 },
     Exhausted,
     Rejected,
-    Unwanted,
     Unreadable,
 }
 
@@ -97,10 +93,10 @@ pub(super) enum End {
 }
 
 impl Popped {
-    pub fn new(stored: Stored, topic: TopicId, lease: Lease, state: State) -> Popped {
+    pub fn new(stored: Stored, lease: Lease, state: State) -> Popped {
         let record = stored.record();
         let (size, body_len) = (record.head.size, record.body.len() as u32);
-        Popped { stored, topic, size, body_len, inflated_len: 0, retries: 0, lease, state }
+        Popped { stored, size, body_len, inflated_len: 0, retries: 0, lease, state }
     }
 
     pub fn state(&self) -> State {

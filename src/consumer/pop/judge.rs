@@ -3,32 +3,20 @@
 //! A broker filters for the whole group: what one member's filter rejects, no member gets. So a member pops unfiltered
 //! while a peer may want more than it does, and gives back what is not its own.
 
-use std::time::Duration;
-
 use crate::consumer::assignment::PeerSubscriptions;
-use crate::consumer::context::Context;
-use crate::consumer::topics::{Subscriptions, Topic, TopicId};
-use crate::names::{DEAD_LETTER_PREFIX, pop_retry_topics};
-use crate::time::ms;
+use crate::consumer::topics::Topic;
 use crate::wire::filter::Filter;
 use crate::wire::properties;
 use crate::wire::record::Record;
 use crate::wire::sql::Condition;
 
-/// After its own subscriptions change, how long a member keeps a retry that nobody wants. It may be about to
-/// subscribe to that topic too.
-const UNWANTED_RETRY_GRACE: Duration = ms(10_000);
-
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
-    /// With the topic that it counts against.
-    Deliver(TopicId),
+    Deliver,
     /// It is given back: a peer may want it, or it is for the broker's filter to say.
     Leave,
     /// Nobody wants it.
     PassOver,
-    /// It is a retry that nobody wants any more.
-    Unwanted,
 }
 
 pub(super) struct Judge<'a> {
@@ -74,51 +62,11 @@ impl Judge<'_> {
         // Only a broker's word on SQL92 is enough to drop a message.
         let is_uncertain = self.is_in_doubt || matches!(topic.filter, Filter::Sql(_));
         if is_ours {
-            Verdict::Deliver(topic.id)
+            Verdict::Deliver
         } else if is_uncertain || self.filters_on(&topic.name).any(|theirs| tag_passes(theirs, record)) {
             Verdict::Leave
         } else {
             Verdict::PassOver
         }
     }
-
-    /// For a record of the group's retry topic, which all topics share.
-    pub fn of_retry(&self, record: &Record<'_>, retries: TopicId, cx: &Context<'_>) -> Verdict {
-        // A record without an original topic was sent straight to the retry topic, and is for any member.
-        let Some(name) = properties::text(record.properties, properties::RETRY_TOPIC) else {
-            return Verdict::Deliver(retries);
-        };
-        let (own, name) = (cx.topics.subscriptions(), first_topic(&name, cx));
-        let is_contested =
-            self.filters_on(name).any(|theirs| Some(theirs) != own.get(name) && tag_passes(theirs, record));
-        let is_ours = own.get(name).is_some_and(|filter| match is_contested {
-            true => passes(filter, record).unwrap_or(true),
-            false => tag_passes(filter, record),
-        });
-        // If no member's SQL92 filter passes it, it would go round for ever.
-        let is_wanted_elsewhere =
-            || self.filters_on(name).any(|theirs| passes(theirs, record) != Some(false));
-        if is_ours {
-            Verdict::Deliver(cx.topics.named(name).map_or(retries, |topic| topic.id))
-        } else if is_contested && is_wanted_elsewhere() {
-            Verdict::Leave
-        } else if reads_dead_letters(own) {
-            Verdict::Deliver(retries)
-        } else if self.is_in_doubt || cx.now < cx.topics.subscriptions_changed_at() + UNWANTED_RETRY_GRACE {
-            Verdict::Leave
-        } else {
-            Verdict::Unwanted
-        }
-    }
-}
-
-/// When a broker copies another group's dead letter, the copy still names the topic that it was sent to.
-fn reads_dead_letters(subscriptions: &Subscriptions) -> bool {
-    subscriptions.keys().any(|topic| topic.starts_with(DEAD_LETTER_PREFIX))
-}
-
-/// A broker's own copy of a record from a POP retry topic names that topic, and not the application's.
-fn first_topic<'a>(named: &'a str, cx: &Context<'_>) -> &'a str {
-    let prefixes = pop_retry_topics(cx.member.group(), "");
-    prefixes.iter().find_map(|prefix| named.strip_prefix(prefix)).unwrap_or(named)
 }

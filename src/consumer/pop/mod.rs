@@ -1,6 +1,6 @@
 //! Reads topics by POP: the broker hands each message to one member, and hides it from the others for a time.
 //!
-//! A member that pulls has this part too, for the messages that its group left in POP's retry topics.
+//! The group's own retry topic is [never popped](Context::pops). A member that pulls has this part too, for the messages that its group left in POP's retry topics.
 
 mod acks;
 mod held;
@@ -66,12 +66,14 @@ struct Shared {
     awaits_demand: bool,
 }
 
+/// For one topic or for all, within a time, and with messages of a size.
+type DemandOf<'a> = dyn Fn(Option<TopicId>, Duration, usize, &Context<'_>) -> Demand + 'a;
+
 /// What the root finds out from the other parts.
 pub(super) struct Surroundings<'a> {
     /// Where the group began on a topic's broker, once the node at this home has its mark.
     pub beginning: &'a dyn Fn(TopicId, &str, &Home) -> Option<Beginning>,
-    /// For one topic or for all, within a time, and with messages of a size.
-    pub demand: &'a dyn Fn(Option<TopicId>, Duration, usize, &Context<'_>) -> Demand,
+    pub demand: &'a DemandOf<'a>,
 }
 
 impl Pops {
@@ -147,10 +149,9 @@ impl Pops {
         if !(topic.is_subscribed && cx.member.is_in_group()) {
             return wanted;
         }
-        let kind = if topic.is_retry { Kind::Retries } else { Kind::Topic };
         for queue in self.assignments.get(&topic.id).iter().flat_map(|assignment| assignment.queues.iter()) {
             let whole = Queue::new(&*topic.name, &queue.broker, ALL_QUEUES);
-            let (_, ids) = wanted.entry(whole).or_insert((kind, Vec::new()));
+            let (_, ids) = wanted.entry(whole).or_insert((Kind::Topic, Vec::new()));
             ids.extend((!self.paused_queues.contains(queue)).then_some(queue.id));
         }
         // Only an unordered POP of a topic reads its retry topics too.

@@ -58,7 +58,6 @@ pub(super) struct Setting<'a> {
     pub whole: &'a Queue,
     pub ids: Vec<i32>,
     pub node: &'a Node,
-    /// None for the retry topic, which is read whole.
     pub beginning: Option<Beginning>,
     /// The last record that this member popped from each queue.
     pub landmarks: &'a BTreeMap<i32, Found>,
@@ -137,14 +136,8 @@ impl Setting<'_> {
 
 impl Placement {
     /// It `follows_pulls` if members that pull were in the group a moment ago.
-    pub fn new(
-        number: u64,
-        is_retry_topic: bool,
-        doubts: Doubts,
-        follows_pulls: bool,
-        now: Time,
-    ) -> Placement {
-        let mut placement = Placement {
+    pub fn new(number: u64, doubts: Doubts, follows_pulls: bool, now: Time) -> Placement {
+        Placement {
             number,
             step: Step::Ask(Question::Type),
             doubts,
@@ -156,11 +149,7 @@ impl Placement {
             spots: BTreeMap::new(),
             in_flight: Vec::new(),
             is_refused: false,
-        };
-        if is_retry_topic {
-            placement.pass_type();
         }
-        placement
     }
 
     pub fn doubts(&self) -> Doubts {
@@ -169,10 +158,6 @@ impl Placement {
 
     pub fn is_done(&self) -> bool {
         self.step == Step::Done
-    }
-
-    fn pass_type(&mut self) {
-        self.step = Step::Ask(if self.follows_pulls { Question::NotePulls } else { Question::Steward });
     }
 
     /// The requests to send now.
@@ -283,7 +268,7 @@ impl Placement {
         if self.is_refused {
             return Err(batch_refusal());
         }
-        self.pass_type();
+        self.step = Step::Ask(if self.follows_pulls { Question::NotePulls } else { Question::Steward });
         Ok(())
     }
 

@@ -39,8 +39,6 @@ use crate::wire::Frame;
 pub(super) enum Kind {
     /// One of the application's topics.
     Topic,
-    /// The group's retry topic.
-    Retries,
     /// A POP retry topic, by a member that reads the topic itself in a way that leaves that out.
     Leftovers,
 }

@@ -110,7 +110,7 @@ impl Rivals {
 /// Only a broker can apply an SQL92 filter, so here every retry of the topic passes one.
 fn wants_retry(subscriptions: &Subscriptions, record: &Record<'_>) -> bool {
     // A record without an original topic was sent straight to the retry topic, and is for any member.
-    let Some(topic) = properties::get(record.properties, properties::RETRY_TOPIC) else { return true };
+    let Some(topic) = properties::retried_topic(record.properties) else { return true };
     let filter = subscriptions.get(&*String::from_utf8_lossy(topic));
     filter.is_some_and(|filter| filter.accepts(|| properties::get(record.properties, properties::TAGS)))
 }

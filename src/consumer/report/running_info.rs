@@ -54,7 +54,8 @@ impl<'a> Report<'a> {
         let pulled = self.queues().filter(|queue| queue.is_announced && !is_popped(queue.index));
         let pulled = keyed_by_queue(pulled.map(|queue| (queue.queue, self.process_queue_info(&queue))));
         // A member that only finishes its group's leftovers is not one that pops.
-        let popped = self.queues().filter(|_| self.cx.options.model == Model::Pop);
+        let popped =
+            self.queues().filter(|queue| self.cx.options.model == Model::Pop && is_popped(queue.index));
         let popped = keyed_by_queue(popped.map(|queue| (queue.queue, self.pop_queue_info(&queue))));
         format!(r#"{{"mqTable":{pulled},"mqPopTable":{popped},{}"#, &others.to_string()[1..])
     }

@@ -62,11 +62,6 @@ impl Admission {
             .or_else(|| rival.map(|rival| mixed_group(rival, pops, self.is_admitted && !pops, cx)));
         if pops {
             note_presence(&mut self.summary.pulled_until, rival.is_some(), cx.now);
-            note_presence(
-                &mut self.summary.retries_pulled_until,
-                rival.is_some() || self.summary.has_foreigners,
-                cx.now,
-            );
         }
         if let Some(error) = &self.error {
             cx.events.recurring(&cx.options.group, error.clone(), cx.now);
@@ -105,7 +100,6 @@ impl Admission {
         let has = |reading| self.others.iter().any(|member| peers.reading(member) == reading);
         let is_foreign = |member: &&String| !allocate::is_ours(member);
         self.summary = PopPeers {
-            has_foreigners: self.others.iter().any(|member| is_foreign(&member)),
             has_foreign_poppers: self
                 .others
                 .iter()

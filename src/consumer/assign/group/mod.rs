@@ -15,7 +15,6 @@ use super::every_queue;
 use super::sessions::Sessions;
 use crate::allocate::{self, Share};
 use crate::cluster::Route;
-use crate::config::Model;
 use crate::consumer::assignment::{Assignment, PeerSubscriptions};
 use crate::consumer::context::Context;
 use crate::consumer::topics::{PerTopic, Topic, TopicId};
@@ -86,13 +85,10 @@ impl Group {
         sessions: &mut Sessions,
         cx: &mut Context<'_>,
     ) -> Option<Assignment> {
-        // Java's members pull the retry topic even while they pop, so beside them it is divided.
-        let is_divided =
-            cx.options.model != Model::Pop || (topic.is_retry && self.admission.summary.has_foreigners);
-        match is_divided {
+        match cx.pops(topic) {
             _ if !self.admission.is_admitted() => None,
-            true => self.divide(topic, old, sessions, cx),
-            false => self.share_all(topic, sessions, cx),
+            true => self.share_all(topic, sessions, cx),
+            false => self.divide(topic, old, sessions, cx),
         }
     }
 

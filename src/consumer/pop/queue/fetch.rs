@@ -13,7 +13,7 @@ use crate::consumer::delivery::{Chunk, QueueInfo, Stored};
 use crate::consumer::limit::Limit;
 use crate::consumer::memory::{Memory, OVERHEAD_BYTES, Usage};
 use crate::consumer::pop::Shared;
-use crate::consumer::pop::held::{End, Fate, Lease, Popped, State};
+use crate::consumer::pop::held::{End, Lease, Popped, State};
 use crate::consumer::pop::judge::{self, Judge, Verdict};
 use crate::consumer::pop::placement::{self, Question};
 use crate::consumer::pop::request::{PopRequest, Purpose};
@@ -323,7 +323,7 @@ impl PopQueue {
             }
             (Some(_), Kind::Topic) => cx.now + SELECTION_INTERVAL,
             (None, Kind::Topic) => Time::NEVER,
-            (_, Kind::Retries | Kind::Leftovers) => cx.now + RETRIES_INTERVAL,
+            (_, Kind::Leftovers) => cx.now + RETRIES_INTERVAL,
         };
         // A broker may keep saying that it has messages which it does not give, as when others hold their queues.
         let longest = if is_scanning { ms(2) } else { ms(200) };
@@ -379,32 +379,32 @@ impl PopQueue {
         let PopRequest { mut charge, expires_at, filtered_by, .. } = request;
         let (topic, judge) = (&cx.topics[self.topic], self.judge(shared, cx.now));
         let body = Bytes::from_owner(ChargedBody(body, charge.take()));
-        let (mut last_chunk, mut left_queues) = (None::<((Shelf, i32, usize), Arc<Chunk>)>, Vec::new());
+        let (mut last_chunk, mut left_queues) = (None::<((Shelf, i32), Arc<Chunk>)>, Vec::new());
         for (receipt, start) in records {
             let record = Record::parse(&body[start..]).expect("it was parsed when it arrived");
-            let verdict = match self.kind {
-                Kind::Retries => judge.of_retry(&record, self.topic, cx),
-                _ if self.is_anothers_retry(receipt.shelf, &record, cx) => Verdict::PassOver,
-                _ if left_queues.contains(&receipt.queue_id) => Verdict::Leave,
-                _ => judge.of_message(&record, topic, filtered_by == Some(topic.subscription.sub_version)),
+            let verdict = if self.is_anothers_retry(receipt.shelf, &record, cx) {
+                Verdict::PassOver
+            } else if left_queues.contains(&receipt.queue_id) {
+                Verdict::Leave
+            } else {
+                judge.of_message(&record, topic, filtered_by == Some(topic.subscription.sub_version))
             };
-            let (state, counted) = match verdict {
-                Verdict::Deliver(counted) => (State::Waiting { since: cx.now }, counted),
-                Verdict::Leave => (self.leave_for_peer(&record, &mut left_queues, cx), self.topic),
-                Verdict::PassOver => (State::Ending(End::Acknowledge), self.topic),
-                Verdict::Unwanted => (State::Failed(Fate::Unwanted), self.topic),
+            let state = match verdict {
+                Verdict::Deliver => State::Waiting { since: cx.now },
+                Verdict::Leave => self.leave_for_peer(&record, &mut left_queues, cx),
+                Verdict::PassOver => State::Ending(End::Acknowledge),
             };
-            cx.meters.topics[self.topic].now.pulled += u64::from(matches!(verdict, Verdict::Deliver(_)));
+            cx.meters.topics[self.topic].now.pulled += u64::from(verdict == Verdict::Deliver);
             self.note_landmark(receipt, &record);
-            let place = (receipt.shelf, receipt.queue_id, counted);
+            let place = (receipt.shelf, receipt.queue_id);
             last_chunk.take_if(|last| last.0 != place);
             let (_, chunk) = last_chunk.get_or_insert_with(|| {
-                let info = self.describe(receipt, counted, cx);
+                let info = self.describe(receipt, cx);
                 (place, Arc::new(Chunk { bytes: body.clone(), info, _charge: charge.take() }))
             });
             let lease = Lease::new(receipt, expires_at, cx.now);
             self.leases_due = self.leases_due.min(lease.renew_at);
-            self.held.push(Popped::new(Stored { chunk: chunk.clone(), start }, counted, lease, state));
+            self.held.push(Popped::new(Stored { chunk: chunk.clone(), start }, lease, state));
         }
     }
 
@@ -446,14 +446,11 @@ impl PopQueue {
         }
     }
 
-    fn describe(&self, receipt: Receipt, counted: usize, cx: &Context<'_>) -> Arc<QueueInfo> {
-        let (namespace, counted) = (cx.member.namespace(), &cx.topics[counted]);
+    fn describe(&self, receipt: Receipt, cx: &Context<'_>) -> Arc<QueueInfo> {
+        let namespace = cx.member.namespace();
         let name = receipt.shelf.topic(cx.member.group(), &self.whole.topic);
         let queue = Queue::new(namespace.strip(&name), &self.whole.broker, receipt.queue_id);
-        match counted.is_retry {
-            true => QueueInfo::new(queue, true, namespace),
-            false => QueueInfo::of_topic(queue, &counted.shown, namespace),
-        }
+        QueueInfo::of_topic(queue, &cx.topics[self.topic].shown, namespace)
     }
 }
 

@@ -28,7 +28,7 @@ const RENEW_AGAIN_AFTER: Duration = ms(200);
 impl PopQueue {
     /// Gives back what has not started, of whatever is paused or leaving.
     pub(super) fn follow_pauses(&mut self, shared: &mut Shared, cx: &mut Context<'_>) {
-        if !(self.should_stop(cx) || self.selection.is_some() || cx.topics.has_pauses()) {
+        if !(self.should_stop(cx) || self.selection.is_some()) {
             return self.is_stopped = false;
         }
         if !std::mem::replace(&mut self.is_stopped, true) || self.should_stop(cx) {
@@ -48,7 +48,7 @@ impl PopQueue {
                 && !running.contains(&message.queue_id())
         };
         for number in self.held.numbers(|message| is_unstarted(message) && self.is_kept_back(message, cx)) {
-            // All topics share the retry topic, so it goes on while one of them is paused.
+            // While only some queues are paused, popping goes on and would bring it straight back.
             let after = if self.should_stop(cx) || self.is_ordered { SOON } else { ms(1000) };
             self.held.set_state(number, State::Ending(End::GiveBack { after, is_free: true }));
         }
@@ -59,7 +59,7 @@ impl PopQueue {
         let Receipt { shelf, queue_id, .. } = message.lease.receipt;
         let is_unselected =
             shelf == Shelf::Asked && self.selection.as_ref().is_some_and(|ids| !ids.contains(&queue_id));
-        self.should_stop(cx) || cx.topics[message.topic].is_paused || is_unselected
+        self.should_stop(cx) || is_unselected
     }
 
     /// Handlers that are still running are no longer waited for.

@@ -20,7 +20,7 @@ impl PopQueue {
             false => self.held.first_waiting().filter(may_start)?,
         };
         let key = MessageKey { queue: self.key.index | POPPED, number };
-        Some(Candidate { key, topic: message.topic, inflated_len: message.inflated_len })
+        Some(Candidate { key, topic: self.topic, inflated_len: message.inflated_len })
     }
 
     pub fn take(&mut self, number: u64, token: Token, batch: u64, now: Time) -> Taken {
@@ -86,7 +86,7 @@ impl PopQueue {
 
     fn succeed(&mut self, number: u64, cx: &mut Context<'_>) -> Time {
         if let Some(message) = self.held.get(number) {
-            let readings = &mut cx.meters.topics[message.topic].now;
+            let readings = &mut cx.meters.topics[self.topic].now;
             readings.succeeded += 1;
             readings.succeeded_bytes += u64::from(message.body_len);
             cx.meters.totals.acknowledged += 1;

@@ -14,6 +14,7 @@ use crate::consumer::pop::placement::{self, Doubts, Placement, Question, Setting
 use crate::consumer::pop::request::Purpose;
 use crate::consumer::pop::{Shared, Surroundings};
 use crate::error::{Error, ErrorCode, Result};
+use crate::names::RETRY_PREFIX;
 use crate::queue::Queue;
 use crate::time::{Time, ms};
 use crate::wire::{Frame, offsets};
@@ -111,9 +112,13 @@ impl PopQueue {
         shared: &mut Shared,
         cx: &mut Context<'_>,
     ) -> bool {
-        let is_static = cx.topics[self.topic].is_static();
+        let topic = &cx.topics[self.topic];
         let refusal = pop_refusal(home.is_5, is_proxied(&home.address)).or_else(|| {
-            is_static.then(|| Error::new(ErrorCode::Unsupported, "model=pop cannot read a static topic"))
+            let kind = match topic.name.starts_with(RETRY_PREFIX) {
+                true => "retry",
+                false => topic.is_static().then_some("static")?,
+            };
+            Some(Error::new(ErrorCode::Unsupported, format!("model=pop cannot read a {kind} topic")))
         });
         if let Some(error) = refusal {
             if !matches!(self.phase, Phase::Refused(_)) {
@@ -148,12 +153,11 @@ impl PopQueue {
                 }
                 Phase::Scouting { number, in_flight: 2, has_failed: false, has_trace: false }
             }
-            Kind::Topic | Kind::Retries => {
-                let (is_retries, peers) = (self.kind == Kind::Retries, &shared.peers.pop);
-                let pulled_until = if is_retries { peers.retries_pulled_until } else { peers.pulled_until };
+            Kind::Topic => {
+                let pulled_until = shared.peers.pop.pulled_until;
                 let follows_pulls = pulled_until.is_some_and(|until| cx.now < until + PULLS_LINGER);
                 Phase::Placing(
-                    Box::new(Placement::new(number, is_retries, doubts, follows_pulls, cx.now)),
+                    Box::new(Placement::new(number, doubts, follows_pulls, cx.now)),
                     Backoff::default(),
                 )
             }
@@ -176,7 +180,7 @@ impl PopQueue {
             node: shared.nodes.0.get(&self.home.as_ref()?.address)?,
             beginning: self.beginning,
             landmarks: &self.landmarks,
-            has_foreign_poppers: self.kind == Kind::Topic && shared.peers.pop.has_foreign_poppers,
+            has_foreign_poppers: shared.peers.pop.has_foreign_poppers,
         };
         let Phase::Placing(placement, backoff) = &mut self.phase else { return None };
         Some(work(placement, backoff, &setting, cx))
@@ -250,13 +254,8 @@ impl PopQueue {
             _ => {}
         }
         if question == Question::Steward && matches!(Steward::decode(stored), Steward::Member(_)) {
-            for topic in [&cx.topics[self.topic].name, cx.member.retry_topic()] {
-                self.send(
-                    placement::claim(&Queue::new(topic, &self.whole.broker, 0), cx),
-                    Purpose::Mark,
-                    shared,
-                );
-            }
+            let place = Queue::new(&*cx.topics[self.topic].name, &self.whole.broker, 0);
+            self.send(placement::claim(&place, cx), Purpose::Mark, shared);
         }
     }
 

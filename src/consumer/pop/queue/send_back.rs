@@ -44,13 +44,13 @@ impl PopQueue {
         else {
             return;
         };
-        let (record, group, topic) = (message.stored.record(), cx.member.group(), &cx.topics[message.topic]);
+        let (record, group, topic) = (message.stored.record(), cx.member.group(), &cx.topics[self.topic]);
         let level = if let Fate::Retry { level } = fate { Some(level) } else { None };
-        let attempts = message.attempt() - u32::from(fate == Fate::Unwanted);
-        let first_topic = if topic.is_retry { record.first_topic() } else { topic.name.as_bytes() };
         let frame = match way {
-            StoreWay::Send => send_back::send_request(group, &record, first_topic, level, attempts)
-                .body(message.stored.chunk.bytes.slice_ref(record.body)),
+            StoreWay::Send => {
+                send_back::send_request(group, &record, topic.name.as_bytes(), level, message.attempt())
+                    .body(message.stored.chunk.bytes.slice_ref(record.body))
+            }
             StoreWay::SendBack => send_back::request(group, &record, level),
             StoreWay::CheckSendBack => send_back::check_request(group, &record),
         };
@@ -99,7 +99,6 @@ impl PopQueue {
                 self.held.get(number).map(|message| format!("it failed {} times", message.attempt()))
             }
             Fate::Rejected => Some("its handler said so".into()),
-            Fate::Unwanted => Some("it is a retry that no member subscribes to any more".into()),
             Fate::Unreadable => Some("it cannot be read".into()),
         };
         match why_dead {

@@ -71,7 +71,7 @@ impl PopQueue {
             waits_for_filter_check: false,
             trouble: self.trouble(),
             next_message: next
-                .map(|(_, message)| message.topic)
+                .map(|_| self.topic)
                 .ok_or((self.held.waiting() > 0).then_some(Limit::Ordering)),
             has_waiting_message: self.held.waiting() > 0,
             may_deliver: true,

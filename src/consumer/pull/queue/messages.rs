@@ -87,7 +87,7 @@ impl ProcessQueue {
     #[inline(never)]
     fn topic_of_retry(&self, number: u64, cx: &Context<'_>) -> Option<TopicId> {
         let stored = self.window.stored(number)?;
-        let name = properties::get(stored.record().properties, properties::RETRY_TOPIC)?;
+        let name = properties::retried_topic(stored.record().properties)?;
         cx.topics.named(str::from_utf8(name).ok()?).map(|topic| topic.id)
     }
 
