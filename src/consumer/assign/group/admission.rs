@@ -27,6 +27,8 @@ pub(super) struct Admission {
     /// The other members, and since when.
     others: BTreeSet<String>,
     changed_at: Time,
+    /// Those that were there before this one was admitted. One may say only later what it does.
+    seniors: BTreeSet<String>,
     pub summary: PopPeers,
     /// Why the member stays out, or what is wrong with the group that it is in.
     pub error: Option<Error>,
@@ -57,16 +59,15 @@ impl Admission {
                 .any(|member| !allocate::is_ours(member) && peers.reading(member) == Reading::Awaited)
             && (pops || (sessions.pop_refusal().is_none() && !cx.is_due(self.changed_at + PATIENCE)));
         let refusal = sessions.pop_refusal().filter(|_| pops && has_list);
-        self.error = refusal
-            .clone()
-            .or_else(|| rival.map(|rival| mixed_group(rival, pops, self.is_admitted && !pops, cx)));
+        // A member that pulls does not make way for another client's POP member that came after it.
+        let stays = !pops && self.is_admitted && rival.is_some_and(|rival| !self.seniors.contains(rival));
+        self.error = refusal.or_else(|| rival.map(|rival| mixed_group(rival, pops, stays, cx)));
         if pops {
             note_presence(&mut self.summary.pulled_until, rival.is_some(), cx.now);
         }
         if let Some(error) = &self.error {
             cx.events.recurring(&cx.options.group, error.clone(), cx.now);
-            // A member that pulls cannot make another client's POP member go, and loses nothing beside it.
-            if pops || !self.is_admitted {
+            if !stays {
                 self.is_admitted = false;
                 sessions.set_outside(true, cx.now);
             }
@@ -75,8 +76,9 @@ impl Admission {
                 sessions.set_outside(false, cx.now);
                 cx.wake_at(cx.now);
             }
-        } else if has_list && !is_undecided {
+        } else if has_list && !is_undecided && !self.is_admitted {
             self.is_admitted = true;
+            self.seniors = self.others.clone();
         }
         sessions.hides_homes = !self.is_admitted;
         if self.summary != old_summary {
