@@ -27,6 +27,9 @@ const FAR_FUTURE_MS: i64 = 1 << 50;
 const FROM_MINIMUM: i32 = 0;
 /// Brokers scan far less for one reply. It bounds the bit set of an acknowledgement.
 const SPAN_MAX: i64 = 1 << 20;
+const ORDERED_REVIVE_QUEUE: i32 = 999;
+/// A change is taken to reach its broker within this time.
+const SAFETY_MARGIN: Duration = Duration::from_millis(400);
 
 /// What a member wants of a topic.
 pub(crate) struct Wish<'a> {
@@ -192,6 +195,16 @@ impl Receipt {
             .text("suspend", if is_free { "true" } else { "false" })
     }
 
+    /// The time to ask for in place of `wanted`, with so much of the present one `left`.
+    ///
+    /// The second engine knows a hiding by when it ends. It stores the new one and then deletes the old, so a change
+    /// that ends in the same millisecond loses the message.
+    pub fn safe_time(&self, wanted: Duration, left: Duration) -> Duration {
+        let may_coincide = wanted + SAFETY_MARGIN >= left && self.revive_queue != ORDERED_REVIVE_QUEUE;
+        let present = Duration::from_millis(self.invisible_ms.max(0) as u64);
+        if may_coincide { wanted.max(present) } else { wanted }
+    }
+
     /// The receipt that takes this one's place, from the answer to [`Receipt::change`].
     pub fn renewed(&self, reply: &Frame) -> Result<Receipt> {
         let fields = &reply.header.fields;
@@ -304,6 +317,14 @@ mod tests {
         assert_eq!(acks[1]["t"], "%RETRY%G+T");
         let single = receipts[2].acknowledge("G", &asked);
         assert_eq!(single.header.fields.get("extraInfo"), Some("7 70 9 3 2 a 0 7"));
+    }
+
+    #[test]
+    fn a_change_never_aims_at_the_end_of_the_time_that_it_replaces() {
+        let receipt = PopReply::parse(&reply("0 1 4", "0 1 4"), "T", "").unwrap().receipts[0];
+        let (receipt, ms) = (Receipt { invisible_ms: 10_000, ..receipt }, Duration::from_millis);
+        let asked = [1, 4900, 5000, 9999, 30_000].map(|wanted| receipt.safe_time(ms(wanted), ms(5000)));
+        assert_eq!(asked, [1, 10_000, 10_000, 10_000, 30_000].map(ms));
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub(super) struct Held {
     out: u32,
     bytes: usize,
     last_number: u64,
+    /// A message may be able to start that could not when dispatch was last told.
+    pub has_news: bool,
 }
 
 pub(super) struct Popped {
@@ -156,6 +158,7 @@ impl Held {
     }
 
     fn count(&mut self, number: u64, state: State, enters: bool) {
+        self.has_news = true;
         let set = match state {
             State::Waiting { .. } => &mut self.waiting,
             State::Failed(_) | State::Ending(_) => &mut self.pending,

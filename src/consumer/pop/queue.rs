@@ -7,7 +7,7 @@ mod opening;
 mod send_back;
 mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use fetch::Fetching;
@@ -73,6 +73,8 @@ pub(super) struct PopQueue {
     acks: Acks,
     /// Messages that are being given back.
     returning: u32,
+    /// The requests for those that are not sent yet, each with its time.
+    unsent_returns: VecDeque<(Time, Frame)>,
     fetching: Fetching,
     account: Account,
     gauges: Gauges,
@@ -101,6 +103,7 @@ impl PopQueue {
             leases_due: Time::NEVER,
             acks: Acks::default(),
             returning: 0,
+            unsent_returns: VecDeque::new(),
             fetching: Fetching::new(key.epoch),
             account: Account::new(topic, key.index | POPPED),
             gauges: Gauges::new(cx.now),
@@ -148,6 +151,7 @@ impl PopQueue {
     /// Takes the ids of the queues that it may read.
     pub fn select(&mut self, ids: Vec<i32>, cx: &Context<'_>) {
         let selection = (self.kind != Kind::Leftovers && ids != self.ids(cx)).then_some(ids);
+        self.held.has_news = true;
         if selection != self.selection {
             self.selection = selection;
             self.is_stopped = false;
@@ -197,7 +201,8 @@ impl PopQueue {
         self.store_bookmarks(shared, cx);
         self.announce(shared, cx);
         self.update_account(memory, cx);
-        if self.held.waiting() > 0 {
+        // Each offer wakes a poll, and each poll that goes back to waiting leads here.
+        if std::mem::take(&mut self.held.has_news) && self.held.waiting() > 0 {
             shared.effects.push(Effect::Ready { topic: self.topic, queue: self.key.index | POPPED });
         }
     }

@@ -285,13 +285,13 @@ impl PopQueue {
             self.fetching.message_bytes = body_len.div_ceil(reply.receipts.len());
             self.fetching.remembers_size_until = cx.now + SIZE_REMEMBERED;
             self.fetching.window = (request.expected.messages / 2).max(1);
-            return self.give_back_unseen(&reply.receipts, shared, cx);
+            return self.give_back_unseen(&reply.receipts, request.expires_at, cx);
         }
         self.fetching.note_size(body.len().div_ceil(reply.receipts.len()), cx.now);
         match record_starts(&body, reply.receipts.len()) {
             Ok(starts) => self.take_in(request, body, reply.receipts.into_iter().zip(starts), shared, cx),
             Err(error) => {
-                self.give_back_unseen(&reply.receipts, shared, cx);
+                self.give_back_unseen(&reply.receipts, request.expires_at, cx);
                 match error.code() {
                     ErrorCode::Unsupported => self.refuse(error, shared, cx),
                     _ => self.handle_pop_failure(error, shared, cx),

@@ -24,6 +24,8 @@ const WAIT_MAX: Duration = ms(400);
 /// The search for leases that are due looks at all of them, so it is not made for each.
 const LOOK_SPACING: Duration = ms(10);
 const RENEW_AGAIN_AFTER: Duration = ms(200);
+/// The first engine tells a change from what it replaces by the millisecond. If it cannot, it may drop both.
+const RETURN_DELAY: Duration = ms(2);
 
 impl PopQueue {
     /// Gives back what has not started, of whatever is paused or leaving.
@@ -180,7 +182,8 @@ impl PopQueue {
             Standing::Valid if cx.is_due(lease.renew_at) => {
                 lease.standing = Standing::Changing;
                 let invisible = cx.options.invisible_time_ms;
-                let frame = lease.receipt.change(cx.member.group(), &self.whole, invisible, false);
+                let asked = lease.receipt.safe_time(invisible, lease.expires_at - cx.now);
+                let frame = lease.receipt.change(cx.member.group(), &self.whole, asked, false);
                 // Only the answer tells the new receipt, so it is awaited for as long as that could be of use.
                 self.send_within(
                     frame,
@@ -226,6 +229,7 @@ impl PopQueue {
             }
         }
         self.leases_due = self.leases_due.min(lease.renew_at).min(lease.expires_at);
+        self.held.has_news = true;
     }
 
     /// Takes a finished message's receipt to the acknowledgements, unless that is being renewed. Returns when the queue
@@ -254,12 +258,18 @@ impl PopQueue {
                 (State::Ending(End::GiveBack { after, is_free }), Standing::Valid)
                     if message.lease.holds_at(cx.now) =>
                 {
-                    self.give_back(message.lease.receipt, after, is_free, shared, cx);
+                    let Lease { receipt, expires_at, .. } = message.lease;
+                    self.give_back(receipt, receipt.safe_time(after, expires_at - cx.now), is_free, cx);
                     self.held.remove(number);
                 }
                 // It comes back by itself.
                 _ => drop(self.held.remove(number)),
             }
+        }
+        while self.unsent_returns.front().is_some_and(|(time, _)| cx.is_due(*time))
+            && let Some((_, frame)) = self.unsent_returns.pop_front()
+        {
+            self.send(frame, Purpose::GiveBack, shared);
         }
         for (frame, sent) in self.acks.poll(&self.whole, cx) {
             self.send(frame, Purpose::Acknowledge(sent), shared);
@@ -267,19 +277,15 @@ impl PopQueue {
     }
 
     /// For the messages of a reply that was not kept.
-    pub(super) fn give_back_unseen(&mut self, receipts: &[Receipt], shared: &mut Shared, cx: &Context<'_>) {
-        receipts.iter().for_each(|receipt| self.give_back(*receipt, SOON, true, shared, cx));
+    pub(super) fn give_back_unseen(&mut self, receipts: &[Receipt], expires_at: Time, cx: &Context<'_>) {
+        for receipt in receipts.iter().filter(|_| cx.now < expires_at) {
+            self.give_back(*receipt, receipt.safe_time(SOON, expires_at - cx.now), true, cx);
+        }
     }
 
-    fn give_back(
-        &mut self,
-        receipt: Receipt,
-        after: Duration,
-        is_free: bool,
-        shared: &mut Shared,
-        cx: &Context<'_>,
-    ) {
+    fn give_back(&mut self, receipt: Receipt, after: Duration, is_free: bool, cx: &Context<'_>) {
+        let frame = receipt.change(cx.member.group(), &self.whole, after, is_free);
         self.returning += 1;
-        self.send(receipt.change(cx.member.group(), &self.whole, after, is_free), Purpose::GiveBack, shared);
+        self.unsent_returns.push_back((cx.now + RETURN_DELAY, frame));
     }
 }

@@ -83,7 +83,7 @@ impl PopQueue {
             lock_trusted_until: Time::ZERO,
             position: None,
             committed: None,
-            lag: self.fetching.rest.map(|rest| rest + i64::from(held.messages)),
+            lag: self.fetching.rest.map(|rest| rest.saturating_add(held.messages.into())),
             first_unfinished: None,
             last_held: None,
             first_stored_ms: first.map(|message| message.stored.record().head.store_ms),

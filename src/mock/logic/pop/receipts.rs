@@ -184,7 +184,13 @@ impl Cluster {
             return self.change_ordered(at, &queue, offset, old, pop_ms.saturating_add(invisible_ms));
         }
         let hidden = self.hidden(&queue, offset, Checkpoint { start: offset, pop_ms, invisible_ms, ..old });
-        self.brokers[at.broker].pop.hidden.insert(hidden, request.optional("suspend") == Some(true));
+        // The first engine matches acknowledgements without the invisible time, among what is due about then.
+        let is_confused = !self.settings.pop_kv_service
+            && (old.start, old.pop_ms) == (offset, pop_ms)
+            && old.invisible_ms.abs_diff(invisible_ms) <= 1000;
+        if !is_confused {
+            self.brokers[at.broker].pop.hidden.insert(hidden, request.optional("suspend") == Some(true));
+        }
         self.acknowledge(at, &queue, offset, old, now)?;
         Ok(success()
             .number("popTime", pop_ms)
