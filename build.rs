@@ -5,7 +5,7 @@ use std::{env, fs};
 
 const SONAME: &str = "libullage.so.1";
 /// The files of `src/ffi` that make `ullage.h`, in the order of its declarations.
-const PARTS: [&str; 16] = [
+const PARTS: [&str; 19] = [
     "constants",
     "common",
     "config",
@@ -21,7 +21,10 @@ const PARTS: [&str; 16] = [
     "hook",
     "table",
     "metrics",
+    "reader",
     "admin",
+    "on_call",
+    "testing",
 ];
 
 fn main() {

@@ -242,6 +242,9 @@ typedef struct ullage_producer_t ullage_producer_t;
 /// A list of queues, numbered from 0.
 typedef struct ullage_queues_t ullage_queues_t;
 
+/// Reads queues without a group. It registers nowhere, commits nothing and leaves nothing on the brokers.
+typedef struct ullage_reader_t ullage_reader_t;
+
 /// The ends of sends, numbered from 0. One that failed has only a tag, a status and an error.
 typedef struct ullage_results_t ullage_results_t;
 
@@ -257,7 +260,8 @@ typedef int32_t (*ullage_batch_callback_t)(void *user_data, struct ullage_batch_
 /// `_free` returns, unless a callback outlasts the close or makes that call itself.
 typedef void (*ullage_release_t)(void *user_data);
 
-/// Handles an event, on one thread and in order. Returning answers the event.
+/// Handles an event, on one thread and in order. Returning answers the event, but for ULLAGE_EVENT_ASSIGNED after
+/// ullage_event_report_failure: with `confirm_assign`, that one comes again.
 typedef void (*ullage_event_callback_t)(void *user_data, struct ullage_event_t *event);
 
 /// Bytes that belong to another object. They may hold zero bytes, and none follows them.
@@ -340,6 +344,74 @@ typedef void *(*ullage_before_handler_t)(void *user_data, const struct ullage_ba
 
 /// Runs on that thread after the callback, with its outcome.
 typedef void (*ullage_after_handler_t)(void *user_data, void *state, int32_t outcome);
+
+/// What ullage_admin_find_messages looks for. Start from zeros, and set `struct_size` and one of the next three.
+typedef struct ullage_lookup_t {
+    /// `sizeof(ullage_lookup_t)`.
+    size_t struct_size;
+    /// One of a message's keys.
+    const char *key;
+    /// Or the id that its sender gave it.
+    const char *id;
+    /// Or the id that its broker gave it.
+    const char *offset_id;
+    /// Also tells what has become of each message in this group, and its trace.
+    const char *group;
+    /// Only messages stored at or after this time, in Unix milliseconds.
+    int64_t since_ms;
+    /// Only messages stored at or before this time; 0 is no limit.
+    int64_t until_ms;
+    /// Only the newest this many, up to 10,000; 0 is the default of 1,000.
+    uint32_t limit;
+    /// Must be 0.
+    uint32_t reserved;
+} ullage_lookup_t;
+
+/// Where ullage_admin_reset_queues moves a group in one queue.
+typedef struct ullage_queue_move_t {
+    /// `sizeof(ullage_queue_move_t)`.
+    size_t struct_size;
+    /// These three name the queue.
+    const char *topic;
+    const char *broker;
+    int32_t queue_id;
+    /// One of ULLAGE_SEEK_*.
+    int32_t position;
+    /// The position's offset or time.
+    int64_t value;
+} ullage_queue_move_t;
+
+/// A received message, as a test describes it. Start from zeros, which mean "none" or the default, and set
+/// `struct_size` and `topic`.
+typedef struct ullage_message_fields_t {
+    /// `sizeof(ullage_message_fields_t)`.
+    size_t struct_size;
+    /// These eight are as in ullage_message_t, but that the body may be empty.
+    const char *topic;
+    const void *body;
+    size_t body_size;
+    const char *tags;
+    const char *keys;
+    const char *sharding_key;
+    const char *const *properties;
+    size_t property_count;
+    /// By default each message gets another.
+    const char *id;
+    /// Its queue's broker. The default is "broker-a".
+    const char *broker;
+    /// Its place in that queue.
+    int64_t offset;
+    /// When it was sent and stored, in Unix milliseconds. The default is now.
+    int64_t born_ms;
+    /// Its queue's number.
+    int32_t queue_id;
+    /// The default is 1.
+    uint32_t attempt;
+    /// The number that its sender gave it.
+    int32_t flag;
+    /// Must be 0.
+    int32_t reserved;
+} ullage_message_fields_t;
 
 /// Bytes in a table's buffer. Where a name repeats from the row before, so does its span.
 typedef struct ullage_span_t {
@@ -843,7 +915,7 @@ int32_t ullage_batch_report_failure(struct ullage_batch_t *batch,
                                     const char *reason,
                                     struct ullage_error_t **error);
 
-/// Frees a polled batch. That settles nothing. A callback's batch is left alone.
+/// Frees a batch that came through a `batch` output. That settles nothing. A callback's batch is left alone.
 /// One thread at a time; does not block.
 void ullage_batch_free(struct ullage_batch_t *batch);
 
@@ -1268,6 +1340,109 @@ int32_t ullage_metrics(struct ullage_consumer_t *const *consumers,
                        char **text,
                        struct ullage_error_t **error);
 
+/// Makes a reader. It needs the option `name_servers`, takes no notice of `group`, and contacts nothing yet.
+/// Any thread; does not block; the caller frees `*reader` with ullage_reader_free.
+int32_t ullage_reader_new(const struct ullage_config_t *config,
+                          struct ullage_reader_t **reader,
+                          struct ullage_error_t **error);
+
+/// A topic's queues that can be read, sorted.
+/// Any thread; blocks up to `request_timeout_ms` for each name server; the caller frees `*queues` with
+/// ullage_queues_free.
+int32_t ullage_reader_queues(const struct ullage_reader_t *reader,
+                             const char *topic,
+                             struct ullage_queues_t **queues,
+                             struct ullage_error_t **error);
+
+/// A queue's offset at a position, one of ULLAGE_SEEK_*. For ULLAGE_SEEK_LAST, that of the next message that it will get.
+/// Any thread; blocks up to `request_timeout_ms` for each request.
+int32_t ullage_reader_offset(const struct ullage_reader_t *reader,
+                             const char *topic,
+                             const char *broker,
+                             int32_t queue_id,
+                             int32_t position,
+                             int64_t value,
+                             int64_t *offset,
+                             struct ullage_error_t **error);
+
+/// Begins to read one queue, or the whole topic if `broker` is NULL, in place of any earlier reading there.
+/// `tags` is "*" or tags joined by "||", and holds for the whole topic. `from` and `until` are of ULLAGE_SEEK_*. The
+/// message at `until` is not read; with an `until` of 0 the reader follows what comes.
+/// Any thread; blocks up to `request_timeout_ms` for each name server.
+int32_t ullage_reader_read(const struct ullage_reader_t *reader,
+                           const char *topic,
+                           const char *broker,
+                           int32_t queue_id,
+                           const char *tags,
+                           int32_t from,
+                           int64_t from_value,
+                           int32_t until,
+                           int64_t until_value,
+                           struct ullage_error_t **error);
+
+/// As ullage_reader_read, with an SQL92 filter on properties. If the broker refuses the filter, that is an event.
+/// Any thread; blocks as ullage_reader_read does.
+int32_t ullage_reader_read_sql(const struct ullage_reader_t *reader,
+                               const char *topic,
+                               const char *broker,
+                               int32_t queue_id,
+                               const char *expression,
+                               int32_t from,
+                               int64_t from_value,
+                               int32_t until,
+                               int64_t until_value,
+                               struct ullage_error_t **error);
+
+/// Takes up to `batch_size` messages, 32 by default, which need no settling. `*batch` is NULL if the time is up, and at
+/// once if the reader is at its end.
+/// Any thread; blocks up to `timeout_ms`; the caller frees `*batch` with ullage_batch_free.
+int32_t ullage_reader_poll(const struct ullage_reader_t *reader,
+                           int64_t timeout_ms,
+                           struct ullage_batch_t **batch,
+                           struct ullage_error_t **error);
+
+/// Whether every reading has an end, and all before it has been polled.
+/// Any thread; does not block.
+int32_t ullage_reader_is_at_end(const struct ullage_reader_t *reader,
+                                bool *is_at_end,
+                                struct ullage_error_t **error);
+
+/// Takes the next event; `*event` is NULL if the time is up. Failures that the reader keeps retrying, such as a broker
+/// that is down, come this way. None needs an answer.
+/// Any thread; blocks up to `timeout_ms`; the caller frees `*event` with ullage_event_free.
+int32_t ullage_reader_poll_event(const struct ullage_reader_t *reader,
+                                 int64_t timeout_ms,
+                                 struct ullage_event_t **event,
+                                 struct ullage_error_t **error);
+
+/// A descriptor for the host's event loop. It is readable while either poll may have something, at the end, and after a
+/// close. On failure `*descriptor` is -1.
+/// Any thread; does not block; the descriptor is the reader's: do not read or close it.
+int32_t ullage_reader_readiness_descriptor(const struct ullage_reader_t *reader,
+                                           int *descriptor,
+                                           struct ullage_error_t **error);
+
+/// Sets a live option. A value that is refused leaves the old one.
+/// Any thread; does not block.
+int32_t ullage_reader_set(const struct ullage_reader_t *reader,
+                          const char *name,
+                          const char *value,
+                          struct ullage_error_t **error);
+
+/// The same JSON as ullage_consumer_stats.
+/// Any thread; does not block; the caller frees `*json` with ullage_string_free.
+int32_t ullage_reader_stats(const struct ullage_reader_t *reader, char **json, struct ullage_error_t **error);
+
+/// Ends all reading and disconnects. Calls that are waiting fail with ULLAGE_ERROR_CLOSED. It may be called again.
+/// Any thread; blocks up to `timeout_ms` for the reading, and as long for calls under way.
+int32_t ullage_reader_close(const struct ullage_reader_t *reader,
+                            int64_t timeout_ms,
+                            struct ullage_error_t **error);
+
+/// Frees a reader. Its batches and events stay valid, and are freed on their own.
+/// One thread at a time; blocks for about a second at most, to close a reader that is still open.
+void ullage_reader_free(struct ullage_reader_t *reader);
+
 /// Makes an admin. It needs the option `name_servers`, and contacts nothing yet.
 /// Any thread; does not block; the caller frees `*admin` with ullage_admin_free.
 int32_t ullage_admin_new(const struct ullage_config_t *config,
@@ -1329,9 +1504,9 @@ int32_t ullage_admin_group_status(const struct ullage_admin_t *admin,
                                   char **json,
                                   struct ullage_error_t **error);
 
-/// Moves a group, running or offline, in every queue of a topic, to ULLAGE_SEEK_FIRST, ULLAGE_SEEK_LAST, or
+/// Moves a group, running, stopped or yet to start, in every queue of a topic, to ULLAGE_SEEK_FIRST, ULLAGE_SEEK_LAST, or
 /// ULLAGE_SEEK_TIME with the Unix milliseconds `value`. After a failure, call it again.
-/// `json` may be NULL. It gets an array of broker, queue and offset.
+/// `json` may be NULL. It gets an array of topic, broker, queue, offset and previous (the offset before, or null).
 /// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
 /// ullage_string_free.
 int32_t ullage_admin_reset_offsets(const struct ullage_admin_t *admin,
@@ -1399,6 +1574,119 @@ int32_t ullage_admin_close(const struct ullage_admin_t *admin,
 /// Frees an admin.
 /// One thread at a time; does not block.
 void ullage_admin_free(struct ullage_admin_t *admin);
+
+/// Every match in a topic, oldest first, as a JSON array. Each has topic, broker, queue, offset, id, offset_id, tags,
+/// keys, born_ms, stored_ms, born_host, properties, partial, and up to 64 KiB as body if it is UTF-8, or else as
+/// body_base64. With a group, state, group_offset and trace are filled too; docs/admin.md describes them.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+int32_t ullage_admin_find_messages(const struct ullage_admin_t *admin,
+                                   const char *topic,
+                                   const struct ullage_lookup_t *lookup,
+                                   char **json,
+                                   struct ullage_error_t **error);
+
+/// The users' topics in the admin's namespace, as a sorted JSON array of names. With `all`, every topic under the name
+/// that brokers know: also their own, those of retries and dead letters, and those of other namespaces.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+int32_t ullage_admin_topics(const struct ullage_admin_t *admin,
+                            bool all,
+                            char **json,
+                            struct ullage_error_t **error);
+
+/// As ullage_admin_topics, for the consumer groups that any master has.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+int32_t ullage_admin_groups(const struct ullage_admin_t *admin,
+                            bool all,
+                            char **json,
+                            struct ullage_error_t **error);
+
+/// Creates a group with default settings on every master that lacks it. Only brokers that do not create groups by
+/// themselves need this.
+/// Any thread; blocks up to `request_timeout_ms` for each request.
+int32_t ullage_admin_create_group(const struct ullage_admin_t *admin,
+                                  const char *group,
+                                  struct ullage_error_t **error);
+
+/// What brokers hold about a group, as a JSON object with group, members, topics and brokers. Each broker has name,
+/// may_consume, may_broadcast, retry_queues and max_retries. A group that no master knows is
+/// ULLAGE_ERROR_GROUP_NOT_FOUND, and is not created.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+int32_t ullage_admin_describe_group(const struct ullage_admin_t *admin,
+                                    const char *group,
+                                    char **json,
+                                    struct ullage_error_t **error);
+
+/// Deletes a stopped group with its offsets, retries and dead letters. One that does not exist is no failure.
+/// After a failure, call it again.
+/// Any thread; blocks up to `request_timeout_ms` for each request.
+int32_t ullage_admin_delete_group(const struct ullage_admin_t *admin,
+                                  const char *group,
+                                  struct ullage_error_t **error);
+
+/// As ullage_admin_reset_offsets, for `count` queues and no others, and also to ULLAGE_SEEK_OFFSET. So it can restore
+/// the previous offsets that a reset gave.
+/// Any thread; blocks as ullage_admin_reset_offsets does; the caller frees `*json` with ullage_string_free.
+int32_t ullage_admin_reset_queues(const struct ullage_admin_t *admin,
+                                  const char *group,
+                                  const struct ullage_queue_move_t *moves,
+                                  size_t count,
+                                  char **json,
+                                  struct ullage_error_t **error);
+
+/// The JSON that a reset of one queue would give, or of the whole topic if `broker` is NULL. It changes nothing.
+/// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
+/// ullage_string_free.
+int32_t ullage_admin_preview_reset(const struct ullage_admin_t *admin,
+                                   const char *group,
+                                   const char *topic,
+                                   const char *broker,
+                                   int32_t queue_id,
+                                   int32_t position,
+                                   int64_t value,
+                                   char **json,
+                                   struct ullage_error_t **error);
+
+/// Moves the message at `offset` to a running group's dead letters, and touches no other. The queue's owner does it,
+/// which must be a pull member of this library. After a failure it is safe to call it again.
+/// `skipped` may be NULL. It gets false if the group had finished the message already.
+/// Any thread; blocks up to 30 s, and `request_timeout_ms` for each request.
+int32_t ullage_admin_skip_message(const struct ullage_admin_t *admin,
+                                  const char *group,
+                                  const char *topic,
+                                  const char *broker,
+                                  int32_t queue_id,
+                                  int64_t offset,
+                                  bool *skipped,
+                                  struct ullage_error_t **error);
+
+/// As ullage_admin_replay_dead_letters, for the letter with this id and no other.
+/// `replayed` may be NULL. It gets 0 if none waits, and more than 1 if a message that came twice has died twice.
+/// Any thread; blocks up to `request_timeout_ms` for each request.
+int32_t ullage_admin_replay_dead_letter(const struct ullage_admin_t *admin,
+                                        const char *group,
+                                        const char *id,
+                                        uint64_t *replayed,
+                                        struct ullage_error_t **error);
+
+/// Makes a batch of `count` messages, with which a test calls a callback. It belongs to no consumer: it takes outcomes
+/// and a report of failure, and settling its tokens changes nothing.
+/// Any thread; does not block; the caller frees `*batch` with ullage_batch_free.
+int32_t ullage_batch_new(const struct ullage_message_fields_t *messages,
+                         size_t count,
+                         struct ullage_batch_t **batch,
+                         struct ullage_error_t **error);
+
+/// Gives what ullage_batch_set_outcome gave a message, or returns false and writes nothing if it was given none.
+/// Either output may be NULL.
+/// Any thread; does not block.
+bool ullage_batch_outcome(const struct ullage_batch_t *batch,
+                          size_t index,
+                          int32_t *outcome,
+                          int64_t *delay_ms);
 
 #ifdef __cplusplus
 }  // extern "C"

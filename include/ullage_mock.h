@@ -119,6 +119,13 @@ int32_t ullage_mock_message_count(const struct ullage_mock_t *mock,
                                   uint64_t *count,
                                   ullage_error_t **error);
 
+/// Those messages, in the order in which they were stored, as a batch like that of ullage_batch_new. It may be empty.
+/// Any thread; does not block; the caller frees `*batch` with ullage_batch_free.
+int32_t ullage_mock_sent(const struct ullage_mock_t *mock,
+                         const char *topic,
+                         ullage_batch_t **batch,
+                         ullage_error_t **error);
+
 /// The offset that a group has committed on a queue's master, or -1 if it has none.
 /// Any thread; does not block.
 int32_t ullage_mock_committed_offset(const struct ullage_mock_t *mock,

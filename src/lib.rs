@@ -32,13 +32,13 @@ mod stats;
 mod time;
 mod wire;
 
-pub use client::Reader;
 pub use client::{
     AbandonedTransaction, Admin, Batch, BrokerStatus, Consumer, DeadLetter, FoundMessage, GroupBroker,
     GroupDescription, GroupStatus, Lookup, MemberStatus, MemberTopic, Message, MessageState, Producer,
     QueueOffset, QueueStatus, Resize, SendResult, Sending, Sent, TopicBroker, TopicType, TraceStep,
     Transaction, Unread, Unsearched, Waiting, metrics,
 };
+pub use client::{MessageBuilder, Reader};
 pub use config::Config;
 pub use consumer::{Outcome, Position, Scope, Token};
 pub use error::{Error, ErrorCode, Result};

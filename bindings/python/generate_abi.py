@@ -25,10 +25,12 @@ FIELD_TYPES = {
     ("View", "data"): "PTR",
     ("Message", "body"): "TEXT",
     ("Message", "properties"): "ctypes.POINTER(TEXT)",
+    ("MessageFields", "body"): "TEXT",
+    ("MessageFields", "properties"): "ctypes.POINTER(TEXT)",
     ("MockOptions", "delay_levels_ms"): "ctypes.POINTER(I64)",
 }
 # The header says that these do not block, but they read files or join a thread.
-SLOW = {"consumer_new", "producer_new", "admin_new", "admin_free", "mock_free"}
+SLOW = {"consumer_new", "producer_new", "reader_new", "admin_new", "admin_free", "mock_free"}
 # Each class has its docstring, and a pattern for its constants whose group is the member's name.
 ENUMS = {
     "ErrorCode": ("The exact cause of an `UllageError`. ullage.h describes each.", r"ERROR_(\w+)"),

@@ -6,6 +6,7 @@ pub(crate) mod consumer;
 mod metrics;
 mod producer;
 mod reader;
+mod testing;
 mod tracer;
 
 pub use admin::{
@@ -17,3 +18,4 @@ pub use consumer::{Batch, Consumer, Message};
 pub use metrics::metrics;
 pub use producer::{Producer, SendResult, Sending, Sent, Transaction};
 pub use reader::Reader;
+pub use testing::MessageBuilder;

@@ -14,11 +14,11 @@ use crate::{Admin, Result};
 /// Manages topics and groups.
 pub struct ullage_admin_t(Admin);
 
-fn handle(admin: Option<&ullage_admin_t>) -> Result<&Admin> {
+pub(super) fn handle(admin: Option<&ullage_admin_t>) -> Result<&Admin> {
     required(admin, "admin").map(|admin| &admin.0)
 }
 
-fn owned_json(value: impl Serialize) -> *mut c_char {
+pub(super) fn owned_json(value: impl Serialize) -> *mut c_char {
     owned_text(json!(value).to_string())
 }
 
@@ -125,9 +125,9 @@ pub unsafe extern "C" fn ullage_admin_group_status(
     produce(json, error, || handle(admin)?.group_status(text(group, "group")?).map(owned_json))
 }
 
-/// Moves a group, running or offline, in every queue of a topic, to ULLAGE_SEEK_FIRST, ULLAGE_SEEK_LAST, or
+/// Moves a group, running, stopped or yet to start, in every queue of a topic, to ULLAGE_SEEK_FIRST, ULLAGE_SEEK_LAST, or
 /// ULLAGE_SEEK_TIME with the Unix milliseconds `value`. After a failure, call it again.
-/// `json` may be NULL. It gets an array of broker, queue and offset.
+/// `json` may be NULL. It gets an array of topic, broker, queue, offset and previous (the offset before, or null).
 /// Any thread; blocks up to `request_timeout_ms` for each request; the caller frees `*json` with
 /// ullage_string_free.
 #[unsafe(no_mangle)]

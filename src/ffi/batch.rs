@@ -21,6 +21,8 @@ pub struct ullage_batch_t {
     /// Made only if one of them is asked for.
     spelled: OnceLock<Vec<Spelled>>,
     is_lent: bool,
+    /// A test passes it to a callback, which may report a failure as on a lent one.
+    is_for_test: bool,
     /// Why the callback that borrowed it failed.
     failure: Option<String>,
 }
@@ -35,7 +37,11 @@ struct Spelled {
 
 impl ullage_batch_t {
     pub(super) fn new(batch: Batch) -> ullage_batch_t {
-        ullage_batch_t { batch, spelled: OnceLock::new(), is_lent: false, failure: None }
+        ullage_batch_t { batch, spelled: OnceLock::new(), is_lent: false, is_for_test: false, failure: None }
+    }
+
+    pub(super) fn for_test(batch: Batch) -> ullage_batch_t {
+        ullage_batch_t { is_for_test: true, ..ullage_batch_t::new(batch) }
     }
 
     /// Fails with the reason that the borrower reported, if any.
@@ -345,7 +351,7 @@ pub unsafe extern "C" fn ullage_batch_report_failure(
 ) -> i32 {
     call(error, || {
         let (batch, reason) = (required(batch, "batch")?, lossy_text(reason, "reason")?);
-        if !batch.is_lent {
+        if !batch.is_lent && !batch.is_for_test {
             return Err(invalid("the batch was polled, and not given to a callback"));
         }
         batch.failure = Some(reason);
@@ -353,7 +359,7 @@ pub unsafe extern "C" fn ullage_batch_report_failure(
     })
 }
 
-/// Frees a polled batch. That settles nothing. A callback's batch is left alone.
+/// Frees a batch that came through a `batch` output. That settles nothing. A callback's batch is left alone.
 /// One thread at a time; does not block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ullage_batch_free(batch: *mut ullage_batch_t) {

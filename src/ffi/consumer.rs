@@ -23,7 +23,8 @@ pub struct ullage_consumer_t(Consumer);
 pub type ullage_batch_callback_t =
     Option<unsafe extern "C" fn(user_data: *mut c_void, batch: *mut ullage_batch_t) -> i32>;
 
-/// Handles an event, on one thread and in order. Returning answers the event.
+/// Handles an event, on one thread and in order. Returning answers the event, but for ULLAGE_EVENT_ASSIGNED after
+/// ullage_event_report_failure: with `confirm_assign`, that one comes again.
 pub type ullage_event_callback_t =
     Option<unsafe extern "C" fn(user_data: *mut c_void, event: *mut ullage_event_t)>;
 

@@ -9,12 +9,12 @@ use super::consumer::{handle, ullage_consumer_t};
 use super::queues::ullage_queues_t;
 use crate::{Position, Queue, Result, Scope};
 
-unsafe fn in_scope(
+pub(super) unsafe fn in_scope<T>(
     topic: *const c_char,
     broker: *const c_char,
     queue_id: i32,
-    act: impl FnOnce(Scope<'_>) -> Result<()>,
-) -> Result<()> {
+    act: impl FnOnce(Scope<'_>) -> Result<T>,
+) -> Result<T> {
     match (optional_text(topic, "topic")?, optional_text(broker, "broker")?) {
         (None, None) => act(Scope::All),
         (Some(topic), None) => act(Scope::Topic(topic)),

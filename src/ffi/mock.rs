@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_char};
 
+use super::batch::ullage_batch_t;
 use super::boundary::{
     array, boxed, c_text, call, duration, free, invalid, produce, read_text, required, silence_panics, sized,
     text,
@@ -233,6 +234,18 @@ pub unsafe extern "C" fn ullage_mock_message_count(
     error: *mut *mut ullage_error_t,
 ) -> i32 {
     produce(count, error, || handle(mock)?.message_count(text(topic, "topic")?))
+}
+
+/// Those messages, in the order in which they were stored, as a batch like that of ullage_batch_new. It may be empty.
+/// Any thread; does not block; the caller frees `*batch` with ullage_batch_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_mock_sent(
+    mock: Option<&ullage_mock_t>,
+    topic: *const c_char,
+    batch: *mut *mut ullage_batch_t,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    produce(batch, error, || Ok(boxed(ullage_batch_t::for_test(handle(mock)?.sent(text(topic, "topic")?)?))))
 }
 
 /// The offset that a group has committed on a queue's master, or -1 if it has none.

@@ -17,11 +17,14 @@ mod hook;
 mod metrics;
 #[cfg(feature = "mock")]
 mod mock;
+mod on_call;
 mod producer;
 mod queues;
+mod reader;
 mod request;
 mod results;
 mod table;
+mod testing;
 #[cfg(test)]
 mod tests;
 mod transaction;

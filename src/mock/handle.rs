@@ -123,6 +123,10 @@ impl MockCluster {
         self.control(|cluster, _| cluster.committed_offset(group, queue))
     }
 
+    pub(crate) fn records(&self, topic: &str) -> Result<Vec<(Queue, Box<[u8]>)>> {
+        self.control(|cluster, _| Ok(cluster.records(topic)))
+    }
+
     fn control<T>(&self, act: impl FnOnce(&mut Cluster, Time) -> Result<T>) -> Result<T> {
         self.serve(|server, now| act(&mut server.cluster, now))
     }

@@ -147,6 +147,14 @@ static inline ullage_admin_t *new_admin(void) {
     return admin;
 }
 
+static inline ullage_reader_t *new_reader(const char *properties) {
+    ullage_config_t *config = new_config(properties);
+    ullage_reader_t *reader;
+    OK(ullage_reader_new(config, &reader, &error));
+    ullage_config_free(config);
+    return reader;
+}
+
 static inline void end_producer(ullage_producer_t *producer) {
     OK(ullage_producer_close(producer, PATIENCE_MS, &error));
     ullage_producer_free(producer);

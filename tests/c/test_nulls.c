@@ -310,6 +310,8 @@ static void an_admin_and_a_mock_refuse_null(void) {
     char *text;
     uint64_t count;
     int64_t offset;
+    ullage_batch_t *batch;
+    ullage_lookup_t lookup = {.struct_size = sizeof lookup, .key = "order-1"};
     // No handle, and then no name.
     for (int has_handle = 0; has_handle < 2; has_handle++) {
         const char *name = has_handle ? NULL : "orders";
@@ -328,6 +330,21 @@ static void an_admin_and_a_mock_refuse_null(void) {
         REFUSED(ullage_admin_replay_dead_letters(admin, name, 1, NULL, &error));
         REFUSED(ullage_admin_abandoned_transactions(admin, name, 1, &text, &error));
         REFUSED(ullage_admin_resume_transactions(admin, name, NULL, &error));
+        REFUSED(ullage_admin_find_messages(admin, name, &lookup, &text, &error));
+        REFUSED(ullage_admin_topics(admin, false, has_handle ? NULL : &text, &error));
+        REFUSED(ullage_admin_groups(admin, false, has_handle ? NULL : &text, &error));
+        REFUSED(ullage_admin_create_group(admin, name, &error));
+        REFUSED(ullage_admin_describe_group(admin, name, &text, &error));
+        REFUSED(ullage_admin_delete_group(admin, name, &error));
+        ullage_queue_move_t move = {sizeof move, name, "broker-a", 0, ULLAGE_SEEK_LAST, 0};
+        REFUSED(ullage_admin_reset_queues(admin, "billing", &move, 1, NULL, &error));
+        REFUSED(ullage_admin_reset_queues(admin, name, NULL, 0, NULL, &error));
+        REFUSED(ullage_admin_preview_reset(admin, name, "orders", NULL, 0, ULLAGE_SEEK_LAST, 0, &text, &error));
+        REFUSED(ullage_admin_preview_reset(admin, "billing", name, NULL, 0, ULLAGE_SEEK_LAST, 0, &text, &error));
+        REFUSED(ullage_admin_skip_message(admin, name, "orders", "broker-a", 0, 0, NULL, &error));
+        REFUSED(ullage_admin_skip_message(admin, "billing", name, name, 0, 0, NULL, &error));
+        REFUSED(ullage_admin_replay_dead_letter(admin, name, "id", NULL, &error));
+        REFUSED(ullage_admin_replay_dead_letter(admin, "billing", name, NULL, &error));
         REFUSED(ullage_admin_set(admin, name, "1", &error));
         REFUSED(ullage_mock_create_topic(cluster, name, 1, &error));
         REFUSED(ullage_mock_delete_topic(cluster, name, &error));
@@ -339,11 +356,18 @@ static void an_admin_and_a_mock_refuse_null(void) {
         REFUSED(ullage_mock_fail_next(cluster, "broker-a", 310, 1, 1, name, &error));
         REFUSED(ullage_mock_delay_next(cluster, name, 310, 1, 1, &error));
         REFUSED(ullage_mock_message_count(cluster, name, &count, &error));
+        REFUSED(ullage_mock_sent(cluster, name, &batch, &error));
         REFUSED(ullage_mock_committed_offset(cluster, name, name, name, 0, &offset, &error));
     }
     REFUSED(ullage_admin_route(real, "orders", NULL, &error));
     REFUSED(ullage_admin_group_status(real, "billing", NULL, &error));
     REFUSED(ullage_admin_dead_letters(real, "billing", 1, NULL, &error));
+    REFUSED(ullage_admin_find_messages(real, "orders", NULL, &text, &error));
+    REFUSED(ullage_admin_find_messages(real, "orders", &lookup, NULL, &error));
+    REFUSED(ullage_admin_describe_group(real, "billing", NULL, &error));
+    REFUSED(ullage_admin_reset_queues(real, "billing", NULL, 1, NULL, &error));
+    REFUSED(ullage_admin_preview_reset(real, "billing", "orders", NULL, 0, ULLAGE_SEEK_LAST, 0, NULL, &error));
+    REFUSED(ullage_mock_sent(mock, "orders", NULL, &error));
     REFUSED(ullage_admin_close(NULL, 0, &error));
     REFUSED(ullage_mock_new(NULL, NULL, &error));
     REFUSED(ullage_mock_check_transactions(NULL, &error));
@@ -353,6 +377,67 @@ static void an_admin_and_a_mock_refuse_null(void) {
     ullage_admin_free(real);
 }
 
+static void a_reader_refuses_null(void) {
+    ullage_config_t *config = new_config("");
+    ullage_reader_t *real;
+    REFUSED(ullage_reader_new(config, NULL, &error));
+    REFUSED(ullage_reader_new(NULL, &real, &error));
+    ullage_config_free(config);
+    ullage_reader_free(real);
+    real = new_reader("");
+    ullage_batch_t *batch;
+    ullage_event_t *event;
+    ullage_queues_t *queues;
+    char *text;
+    int64_t offset;
+    int descriptor;
+    bool is_at_end;
+    // No handle, and then no name or no output.
+    for (int has_handle = 0; has_handle < 2; has_handle++) {
+        const char *name = has_handle ? NULL : "orders";
+        ullage_reader_t *reader = has_handle ? real : NULL;
+        REFUSED(ullage_reader_queues(reader, name, &queues, &error));
+        REFUSED(ullage_reader_offset(reader, name, "broker-a", 0, ULLAGE_SEEK_LAST, 0, &offset, &error));
+        REFUSED(ullage_reader_offset(reader, "orders", name, 0, ULLAGE_SEEK_LAST, 0, &offset, &error));
+        REFUSED(ullage_reader_read(reader, name, NULL, 0, "*", ULLAGE_SEEK_FIRST, 0, 0, 0, &error));
+        REFUSED(ullage_reader_read(reader, "orders", NULL, 0, name, ULLAGE_SEEK_FIRST, 0, 0, 0, &error));
+        REFUSED(ullage_reader_read_sql(reader, name, NULL, 0, "a = 1", ULLAGE_SEEK_FIRST, 0, 0, 0, &error));
+        REFUSED(ullage_reader_read_sql(reader, "orders", NULL, 0, name, ULLAGE_SEEK_FIRST, 0, 0, 0, &error));
+        REFUSED(ullage_reader_set(reader, name, "1", &error));
+        REFUSED(ullage_reader_set(reader, "batch_size", name, &error));
+        REFUSED(ullage_reader_poll(reader, 0, has_handle ? NULL : &batch, &error));
+        REFUSED(ullage_reader_poll_event(reader, 0, has_handle ? NULL : &event, &error));
+        REFUSED(ullage_reader_is_at_end(reader, has_handle ? NULL : &is_at_end, &error));
+        REFUSED(ullage_reader_readiness_descriptor(reader, has_handle ? NULL : &descriptor, &error));
+        REFUSED(ullage_reader_stats(reader, has_handle ? NULL : &text, &error));
+    }
+    CHECK(!batch && !event && !queues && !text && !offset && !is_at_end && descriptor == -1);
+    REFUSED(ullage_reader_queues(real, "orders", NULL, &error));
+    REFUSED(ullage_reader_offset(real, "orders", "broker-a", 0, ULLAGE_SEEK_LAST, 0, NULL, &error));
+    REFUSED(ullage_reader_close(NULL, 0, &error));
+    ullage_reader_free(real);
+}
+
+static void a_batch_made_by_hand_refuses_null(void) {
+    ullage_message_fields_t fields = {.struct_size = sizeof fields, .topic = "orders"};
+    ullage_message_fields_t broken[] = {fields, fields, fields, fields};
+    broken[0].topic = NULL;
+    broken[1].body_size = 1;
+    broken[2].property_count = broken[3].property_count = 1;
+    broken[3].properties = (const char *[]){"name", NULL};
+    ullage_batch_t *batch;
+    for (size_t i = 0; i < COUNT(broken); i++) {
+        REFUSED(ullage_batch_new(&broken[i], 1, &batch, &error));
+    }
+    REFUSED(ullage_batch_new(NULL, 1, &batch, &error));
+    REFUSED(ullage_batch_new(&fields, 1, NULL, &error));
+    OK(ullage_batch_new(&fields, 1, &batch, &error));
+    OK(ullage_batch_set_outcome(batch, 0, ULLAGE_RETRY, 0, &error));
+    CHECK(ullage_batch_outcome(batch, 0, NULL, NULL) && !ullage_batch_outcome(batch, 1, NULL, NULL));
+    CHECK(!ullage_batch_outcome(NULL, 0, NULL, NULL));
+    ullage_batch_free(batch);
+}
+
 int main(int argc, char **argv) {
     RUN(accessors_answer_with_nothing);
     RUN(configuration_refuses_null);
@@ -360,4 +445,6 @@ int main(int argc, char **argv) {
     RUN(a_producer_refuses_null);
     RUN(transactions_requests_and_hooks_refuse_null);
     RUN(an_admin_and_a_mock_refuse_null);
+    RUN(a_reader_refuses_null);
+    RUN(a_batch_made_by_hand_refuses_null);
 }

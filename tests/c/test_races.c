@@ -21,6 +21,7 @@ static ullage_config_t *config;
 static ullage_consumer_t *consumer;
 static ullage_producer_t *producer;
 static ullage_admin_t *admin;
+static ullage_reader_t *reader;
 static ullage_batch_t *shared_batch;
 static ullage_event_t *shared_event;
 static ullage_results_t *shared_results;
@@ -254,6 +255,58 @@ static void administer(const char *topic) {
     RACE_FOR_TEXT(ullage_config_get(config, "group", &text, &error));
 }
 
+// Each thread has a group of the same name as its topic.
+static void look_up_and_move(const char *group) {
+    char *text;
+    ullage_lookup_t lookup = {.struct_size = sizeof lookup, .key = "none", .group = "offline"};
+    ullage_queue_move_t move = {sizeof move, "orders", "broker-a", 0, ULLAGE_SEEK_OFFSET, 1};
+    RACE_FOR_TEXT(ullage_admin_find_messages(admin, "orders", &lookup, &text, &error));
+    RACE_FOR_TEXT(ullage_admin_topics(admin, false, &text, &error));
+    RACE_FOR_TEXT(ullage_admin_groups(admin, true, &text, &error));
+    RACE(ullage_admin_create_group(admin, group, &error));
+    RACE_FOR_TEXT(ullage_admin_describe_group(admin, group, &text, &error));
+    RACE_FOR_TEXT(ullage_admin_preview_reset(admin, group, "orders", NULL, 0, ULLAGE_SEEK_LAST, 0, &text, &error));
+    RACE(ullage_admin_reset_queues(admin, group, &move, 1, NULL, &error));
+    CHECK(!RACE(ullage_admin_skip_message(admin, "offline", "orders", "broker-a", 0, 0, NULL, &error)));
+    RACE(ullage_admin_replay_dead_letter(admin, "billing", "none", NULL, &error));
+    RACE(ullage_admin_delete_group(admin, group, &error));
+}
+
+static void read_without_a_group(void) {
+    ullage_queues_t *queues;
+    ullage_batch_t *batch;
+    ullage_event_t *event;
+    char *text;
+    int64_t offset;
+    int descriptor;
+    bool is_at_end;
+    RACE(ullage_reader_queues(reader, "orders", &queues, &error));
+    ullage_queues_free(queues);
+    RACE(ullage_reader_offset(reader, "orders", "broker-a", 0, ULLAGE_SEEK_LAST, 0, &offset, &error));
+    RACE(ullage_reader_read_sql(reader, "orders", "broker-a", 0, "a IS NULL", ULLAGE_SEEK_LAST, 0, 0, 0, &error));
+    RACE(ullage_reader_read(reader, "orders", NULL, 0, "*", ULLAGE_SEEK_FIRST, 0, ULLAGE_SEEK_LAST, 0, &error));
+    RACE(ullage_reader_set(reader, "batch_size", "3", &error));
+    RACE(ullage_reader_poll(reader, 20, &batch, &error));
+    ullage_batch_free(batch);
+    RACE(ullage_reader_poll_event(reader, 0, &event, &error));
+    ullage_event_free(event);
+    RACE(ullage_reader_is_at_end(reader, &is_at_end, &error));
+    RACE(ullage_reader_readiness_descriptor(reader, &descriptor, &error));
+    RACE_FOR_TEXT(ullage_reader_stats(reader, &text, &error));
+}
+
+static void settle_batches_of_no_consumer(void) {
+    ullage_message_fields_t fields = {.struct_size = sizeof fields, .topic = "orders"};
+    ullage_batch_t *batches[2];
+    OK(ullage_batch_new(&fields, 1, &batches[0], &error));
+    OK(ullage_mock_sent(mock, "orders", &batches[1], &error));
+    for (size_t i = 0; i < COUNT(batches); i++) {
+        CHECK(!ullage_batch_outcome(batches[i], 0, NULL, NULL));
+        CHECK(settle(consumer, ullage_batch_token(batches[i], 0), ULLAGE_DEAD_LETTER) == 0);
+        ullage_batch_free(batches[i]);
+    }
+}
+
 static void script_another_mock(ullage_mock_t *other, const char *topic) {
     OK(ullage_mock_create_topic(other, topic, 1, &error));
     RACE(ullage_mock_freeze_node(other, "broker-a", &error));
@@ -317,6 +370,7 @@ static void *call_everything(void *number) {
             OK(ullage_consumer_begin_close(consumer, PATIENCE_MS, &error));
             OK(ullage_producer_close(producer, PATIENCE_MS, &error));
             OK(ullage_admin_close(admin, PATIENCE_MS, &error));
+            OK(ullage_reader_close(reader, PATIENCE_MS, &error));
             // A seek or a leave may have voided deliveries, which the close then reports.
             int32_t code = ullage_consumer_close(consumer, PATIENCE_MS, NULL);
             CHECK(code == ULLAGE_OK || code == ULLAGE_ERROR_DRAIN_TIMEOUT);
@@ -327,6 +381,9 @@ static void *call_everything(void *number) {
         steer();
         read_shared_objects();
         administer(topic);
+        look_up_and_move(topic);
+        read_without_a_group();
+        settle_batches_of_no_consumer();
         script_another_mock(scripted, topic);
         if ((round + thread) % 3 == 0 || round > ROUNDS) {
             upset();
@@ -347,6 +404,7 @@ static void every_export_runs_on_many_threads_through_a_close_and_nothing_is_los
     OK(ullage_mock_create_topic(mock, "aside", 1, &error));
     producer = new_producer("transaction_topics=aside");
     admin = new_admin();
+    reader = new_reader("");
     ullage_message_t first = order("a");
     OK(ullage_mock_new(NULL, &scripted, &error));
     OK(ullage_producer_send(producer, &first, 1, &shared_results, &error));
@@ -383,6 +441,7 @@ static void every_export_runs_on_many_threads_through_a_close_and_nothing_is_los
     }
     end_consumer(judge);
     ullage_admin_free(admin);
+    ullage_reader_free(reader);
     ullage_batch_free(shared_batch);
     ullage_event_free(shared_event);
     ullage_results_free(shared_results);

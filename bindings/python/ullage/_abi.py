@@ -47,6 +47,53 @@ class Message(ctypes.Structure):
     ]
 
 
+class Lookup(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", SIZE),
+        ("key", TEXT),
+        ("id", TEXT),
+        ("offset_id", TEXT),
+        ("group", TEXT),
+        ("since_ms", I64),
+        ("until_ms", I64),
+        ("limit", U32),
+        ("reserved", U32),
+    ]
+
+
+class QueueMove(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", SIZE),
+        ("topic", TEXT),
+        ("broker", TEXT),
+        ("queue_id", I32),
+        ("position", I32),
+        ("value", I64),
+    ]
+
+
+class MessageFields(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", SIZE),
+        ("topic", TEXT),
+        ("body", TEXT),
+        ("body_size", SIZE),
+        ("tags", TEXT),
+        ("keys", TEXT),
+        ("sharding_key", TEXT),
+        ("properties", ctypes.POINTER(TEXT)),
+        ("property_count", SIZE),
+        ("id", TEXT),
+        ("broker", TEXT),
+        ("offset", I64),
+        ("born_ms", I64),
+        ("queue_id", I32),
+        ("attempt", U32),
+        ("flag", I32),
+        ("reserved", I32),
+    ]
+
+
 class Span(ctypes.Structure):
     _fields_ = [
         ("start", U32),
@@ -142,6 +189,15 @@ BLOCKING: dict[str, tuple[Any, ...]] = {
     "producer_request_async": (I32, PTR, PTR, U64, I64, I64, PTR),
     "producer_reply": (I32, PTR, PTR, SIZE, PTR, PTR, PTR),
     "producer_reply_to": (I32, PTR, TEXT, TEXT, TEXT, SIZE, PTR, PTR, PTR),
+    "reader_new": (I32, PTR, PTR, PTR),
+    "reader_queues": (I32, PTR, TEXT, PTR, PTR),
+    "reader_offset": (I32, PTR, TEXT, TEXT, I32, I32, I64, PTR, PTR),
+    "reader_read": (I32, PTR, TEXT, TEXT, I32, TEXT, I32, I64, I32, I64, PTR),
+    "reader_read_sql": (I32, PTR, TEXT, TEXT, I32, TEXT, I32, I64, I32, I64, PTR),
+    "reader_poll": (I32, PTR, I64, PTR, PTR),
+    "reader_poll_event": (I32, PTR, I64, PTR, PTR),
+    "reader_close": (I32, PTR, I64, PTR),
+    "reader_free": (None, PTR),
     "admin_new": (I32, PTR, PTR, PTR),
     "admin_create_topic": (I32, PTR, TEXT, U32, PTR),
     "admin_create_typed_topic": (I32, PTR, TEXT, U32, TEXT, PTR),
@@ -156,6 +212,16 @@ BLOCKING: dict[str, tuple[Any, ...]] = {
     "admin_resume_transactions": (I32, PTR, TEXT, PTR, PTR),
     "admin_close": (I32, PTR, I64, PTR),
     "admin_free": (None, PTR),
+    "admin_find_messages": (I32, PTR, TEXT, PTR, PTR, PTR),
+    "admin_topics": (I32, PTR, BOOL, PTR, PTR),
+    "admin_groups": (I32, PTR, BOOL, PTR, PTR),
+    "admin_create_group": (I32, PTR, TEXT, PTR),
+    "admin_describe_group": (I32, PTR, TEXT, PTR, PTR),
+    "admin_delete_group": (I32, PTR, TEXT, PTR),
+    "admin_reset_queues": (I32, PTR, TEXT, PTR, SIZE, PTR, PTR),
+    "admin_preview_reset": (I32, PTR, TEXT, TEXT, TEXT, I32, I32, I64, PTR, PTR),
+    "admin_skip_message": (I32, PTR, TEXT, TEXT, TEXT, I32, I64, PTR, PTR),
+    "admin_replay_dead_letter": (I32, PTR, TEXT, TEXT, PTR, PTR),
     "mock_free": (None, PTR),
 }
 
@@ -280,7 +346,13 @@ QUICK: dict[str, tuple[Any, ...]] = {
     "batch_pack": (I32, PTR, SIZE, SIZE, PTR, SIZE, PTR, PTR),
     "results_pack": (I32, PTR, SIZE, PTR, SIZE, PTR, PTR),
     "metrics": (I32, PTR, SIZE, PTR, SIZE, PTR, PTR),
+    "reader_is_at_end": (I32, PTR, PTR, PTR),
+    "reader_readiness_descriptor": (I32, PTR, PTR, PTR),
+    "reader_set": (I32, PTR, TEXT, TEXT, PTR),
+    "reader_stats": (I32, PTR, PTR, PTR),
     "admin_set": (I32, PTR, TEXT, TEXT, PTR),
+    "batch_new": (I32, PTR, SIZE, PTR, PTR),
+    "batch_outcome": (BOOL, PTR, SIZE, PTR, PTR),
     "mock_new": (I32, PTR, PTR, PTR),
     "mock_name_servers": (TEXT, PTR),
     "mock_create_topic": (I32, PTR, TEXT, U32, PTR),
@@ -294,5 +366,6 @@ QUICK: dict[str, tuple[Any, ...]] = {
     "mock_clear_faults": (I32, PTR, PTR),
     "mock_check_transactions": (I32, PTR, PTR),
     "mock_message_count": (I32, PTR, TEXT, PTR, PTR),
+    "mock_sent": (I32, PTR, TEXT, PTR, PTR),
     "mock_committed_offset": (I32, PTR, TEXT, TEXT, TEXT, I32, PTR, PTR),
 }

@@ -217,6 +217,11 @@ impl Batch {
         self.messages[index].outcome = Some(outcome);
     }
 
+    /// What [`Batch::set_outcome`] gave the message at `index`, if anything.
+    pub fn outcome(&self, index: usize) -> Option<Outcome> {
+        self.messages.get(index)?.outcome
+    }
+
     pub(super) fn outcomes(&self, others: Outcome) -> impl Iterator<Item = (Token, Outcome)> {
         self.messages.iter().map(move |message| (message.token, message.outcome.unwrap_or(others)))
     }
@@ -225,6 +230,12 @@ impl Batch {
 impl From<Message> for Batch {
     fn from(message: Message) -> Batch {
         Batch { messages: vec![message] }
+    }
+}
+
+impl FromIterator<Message> for Batch {
+    fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Batch {
+        Batch { messages: messages.into_iter().collect() }
     }
 }
 

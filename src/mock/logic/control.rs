@@ -379,6 +379,19 @@ impl Cluster {
         queues.map(|(_, log)| log.records.len() as u64).sum()
     }
 
+    /// Copies of a topic's records, as a pull would get them.
+    pub fn records(&self, topic: &str) -> Vec<(Queue, Box<[u8]>)> {
+        let mut records = Vec::new();
+        for broker in &self.brokers {
+            for (id, log) in broker.store.queues(topic) {
+                let whole = log.records.iter().filter(|stored| !stored.continues_batch());
+                records
+                    .extend(whole.map(|stored| (Queue::new(topic, &broker.name, *id), stored.bytes.clone())));
+            }
+        }
+        records
+    }
+
     /// By broker, queue and offset.
     pub fn messages(&self, topic: &str) -> Vec<StoredMessage> {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
