@@ -10,5 +10,7 @@
 #include "ullage/consumer.hpp"
 #include "ullage/metrics.hpp"
 #include "ullage/producer.hpp"
+#include "ullage/reader.hpp"
+#include "ullage/testing.hpp"
 
 #endif

@@ -39,6 +39,9 @@ public:
     uint64_t message_count(const std::string &topic) const {
         return detail::output<uint64_t>(ullage_mock_message_count, raw_, topic);
     }
+    Batch sent(const std::string &topic) const {
+        return Batch(detail::output<ullage_batch_t *>(ullage_mock_sent, raw_, topic));
+    }
     std::optional<int64_t> committed_offset(const std::string &group, const Queue &queue) const {
         auto offset =
             detail::output<int64_t>(ullage_mock_committed_offset, raw_, group, queue.topic, queue.broker, queue.id);

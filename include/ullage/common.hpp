@@ -82,6 +82,22 @@ struct Queue {
     bool operator!=(const Queue &other) const { return !(*this == other); }
 };
 
+/// Everything, a topic, or a queue.
+class Scope {
+public:
+    Scope() = default;
+    Scope(const char *topic) : topic_(topic) {}
+    Scope(std::string topic) : topic_(std::move(topic)) {}
+    Scope(const Queue &queue) : topic_(queue.topic), broker_(queue.broker), id_(queue.id) {}
+
+private:
+    friend class Admin;
+    friend class Consumer;
+    friend class Reader;
+    std::optional<std::string> topic_, broker_;
+    int32_t id_ = 0;
+};
+
 /// Not part of the interface.
 namespace detail {
 

@@ -10,20 +10,6 @@
 
 namespace ullage {
 
-/// Everything, a topic, or a queue.
-class Scope {
-public:
-    Scope() = default;
-    Scope(const char *topic) : topic_(topic) {}
-    Scope(std::string topic) : topic_(std::move(topic)) {}
-    Scope(const Queue &queue) : topic_(queue.topic), broker_(queue.broker), id_(queue.id) {}
-
-private:
-    friend class Consumer;
-    std::optional<std::string> topic_, broker_;
-    int32_t id_ = 0;
-};
-
 struct Settlement {
     Token token = 0;
     Outcome outcome = Outcome::retry;
@@ -81,8 +67,9 @@ public:
                      &detail::destroy<Hook>);
     }
 
-    /// `handler(const Event &)` runs on one thread. An exception counts as returning. Its text is an error event
-    /// with ULLAGE_ERROR_HANDLER_FAILED, unless it came at such an event.
+    /// `handler(const Event &)` runs on one thread. An exception counts as returning, but with `confirm_assign` an
+    /// assigned event then comes again. Its text is an error event with ULLAGE_ERROR_HANDLER_FAILED, unless it came at
+    /// such an event.
     template <class Handler> void on_event(Handler handler) {
         detail::on_event(ullage_consumer_on_event, raw_.get(), std::move(handler));
     }

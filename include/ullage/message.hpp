@@ -88,6 +88,16 @@ public:
     void set_outcome(Outcome outcome, Duration delay = {}) const {
         detail::call(ullage_batch_set_outcome, batch_, index_, outcome, delay);
     }
+    /// What `set_outcome` gave it, if anything, and with which delay.
+    std::optional<Outcome> outcome() const noexcept {
+        int32_t given;
+        return ullage_batch_outcome(batch_, index_, &given, nullptr) ? std::optional(Outcome{given}) : std::nullopt;
+    }
+    Duration outcome_delay() const noexcept {
+        int64_t delay_ms = 0;
+        ullage_batch_outcome(batch_, index_, nullptr, &delay_ms);
+        return Duration(delay_ms);
+    }
 
 private:
     friend class Batch;

@@ -279,6 +279,128 @@ static void hooks_surround_a_request_and_its_handler(MockCluster &mock) {
     CHECK(sent == 4 && handled == 2);
 }
 
+static std::string bodies(const Batch &batch) {
+    std::string joined;
+    for (const Message message : batch) joined += message.body();
+    return joined;
+}
+
+static std::string read_to_end(Reader &reader) {
+    std::string joined;
+    AWAIT(joined += bodies(reader.poll(100ms)), reader.is_at_end());
+    return joined;
+}
+
+static void a_reader_reads_stretches_and_follows_what_comes(MockCluster &mock) {
+    Producer producer(config(mock));
+    OutgoingMessage paid("orders", "c");
+    paid.tags = "paid";
+    paid.properties["shop"] = "north";
+    producer.send_batch({{"orders", "a"}, {"orders", "b"}, paid, {"orders", "d"}});
+    Reader reader(config(mock));
+    CHECK(reader.queues("orders") == std::vector<Queue>{queue} && reader.offset(queue, Position::last) == 4);
+    reader.read(queue, "*", {Position::offset, 1}, Place{Position::offset, 3});
+    CHECK(read_to_end(reader) == "bc");
+    reader.read("orders", "paid", Position::first, Position::last);
+    CHECK(read_to_end(reader) == "c");
+    reader.read_sql("orders", "shop IS NULL", Position::first, Position::last);
+    CHECK(read_to_end(reader) == "abd" && contains(reader.stats(), "orders"));
+    FAILS(reader.read({}, "*", Position::first), INVALID_ARGUMENT, "topic");
+
+    reader.set("batch_size", "1");
+    reader.read("orders", "*", {Position::offset, 4});
+    producer.send_batch({{"orders", "e"}, {"orders", "f"}});
+    pollfd ready{reader.readiness_descriptor(), POLLIN, 0};
+    CHECK(poll(&ready, 1, int(patience.count())) == 1);
+    CHECK(bodies(reader.poll(patience)) == "e" && !reader.is_at_end());
+    mock.stop_node("broker-a");
+    AWAIT(reader.poll_event(patience).value().error().has_value());
+    reader.close(patience);
+    FAILS(reader.poll(0ms), CLOSED, "closed");
+}
+
+static void a_message_is_found_skipped_and_replayed(MockCluster &mock) {
+    OutgoingMessage poison("orders", "poison");
+    poison.keys = "order-1";
+    const SendResult sent = Producer(config(mock)).send(poison);
+    std::atomic<bool> has_failed = false, is_mended = false, is_handled = false;
+    Consumer consumer = subscriber(mock, "ordering=queue\nretry_pause_ms=100");
+    consumer.start([&](const Batch &) {
+        (is_mended ? is_handled : has_failed) = true;
+        return is_handled ? Outcome::ack : Outcome::retry;
+    });
+    AWAIT(has_failed.load());
+    Admin admin(config(mock));
+    Lookup lookup = Lookup::by_key("order-1");
+    lookup.group = "billing";
+    CHECK(contains(admin.find_messages("orders", lookup), "\"state\":\"waiting\""));
+    CHECK(contains(admin.find_messages("orders", Lookup::by_id(sent.id)), "poison"));
+    CHECK(contains(admin.find_messages("orders", Lookup::by_offset_id(sent.offset_id)), "poison"));
+    CHECK(admin.skip_message("billing", queue, 0));
+    is_mended = true;
+    CHECK(admin.replay_dead_letter("billing", sent.id) == 1);
+    AWAIT(is_handled.load());
+    consumer.close(patience);
+}
+
+static void a_group_is_created_moved_and_deleted(MockCluster &mock) {
+    Producer(config(mock)).send_batch({{"orders", "a"}, {"orders", "b"}});
+    Admin admin(config(mock));
+    admin.create_group("billing");
+    CHECK(admin.groups() == "[\"billing\"]" && admin.topics() == "[\"orders\"]");
+    CHECK(contains(admin.preview_reset("billing", "orders", Position::last), "\"offset\":2"));
+    admin.reset_queues("billing", {{queue, Position::offset, 1}});
+    CHECK(contains(admin.preview_reset("billing", queue, Position::first), "\"previous\":1"));
+    CHECK(contains(admin.describe_group("billing"), "orders") && mock.committed_offset("billing", queue) == 1);
+    admin.delete_group("billing");
+    FAILS(admin.describe_group("billing"), GROUP_NOT_FOUND, "billing");
+}
+
+static void a_handler_is_tested_on_a_batch_made_by_hand(MockCluster &mock) {
+    MessageFields late("orders", std::string("b\0", 2));
+    late.tags = "paid";
+    late.keys = "k1 k2";
+    late.sharding_key = "customer";
+    late.properties["shop"] = "north";
+    late.id = "ID";
+    late.broker = "broker-b";
+    late.queue_id = 3;
+    late.offset = 42;
+    late.attempt = 5;
+    late.flag = -7;
+    late.born_ms = 1000;
+    const Batch batch = make_batch({{"orders", "a"}, late});
+    const Message first = batch[0], second = batch[1];
+    CHECK(first.queue() == queue && first.attempt() == 1 && second.body() == late.body && second.id() == "ID");
+    CHECK(second.queue() == Queue{"orders", "broker-b", 3} && second.offset() == 42 && second.attempt() == 5);
+    CHECK(second.flag() == -7 && second.born_ms() == 1000 && second.sharding_key() == "customer");
+    second.set_outcome(Outcome::retry, 5s);
+    CHECK(!first.outcome() && second.outcome() == Outcome::retry && second.outcome_delay() == 5s);
+    FAILS(make_batch({{"no topic", "a"}}), INVALID_TOPIC, "no topic");
+
+    Producer(config(mock)).send(second.copy_to("orders"));
+    const Batch sent = mock.sent("orders");
+    CHECK(sent.size() == 1 && sent[0].tags() == "paid" && sent[0].keys() == "k1 k2");
+    CHECK(sent[0].user_properties() == late.properties && mock.sent("missing").empty());
+}
+
+static void an_assigned_event_whose_handler_throws_comes_again(MockCluster &mock) {
+    Producer(config(mock)).send_batch({{"orders", "a"}, {"orders", "b"}});
+    Consumer consumer(config(mock, "confirm_assign=true"));
+    std::atomic<int> asked = 0;
+    consumer.on_event([&](const Event &event) {
+        if (event.kind() != EventKind::assigned || event.queues().at(0).topic != "orders") return;
+        if (++asked == 1) throw std::runtime_error("the database is away");
+        consumer.seek(queue, Position::offset, 1);
+    });
+    consumer.subscribe("orders");
+    Batch batch;
+    AWAIT(!(batch = consumer.poll(100ms)).empty());
+    CHECK(bodies(batch) == "b" && asked == 2);
+    consumer.settle(batch, Outcome::ack);
+    consumer.close(patience);
+}
+
 #define RUN(test) run(#test, test)
 
 static void run(const char *name, void (*test)(MockCluster &)) {
@@ -305,6 +427,11 @@ int main() try {
     RUN(a_producer_tells_of_a_missing_topic_and_shares_a_page_of_metrics);
     RUN(a_transaction_that_an_exception_leaves_goes_to_the_checker);
     RUN(hooks_surround_a_request_and_its_handler);
+    RUN(a_reader_reads_stretches_and_follows_what_comes);
+    RUN(a_message_is_found_skipped_and_replayed);
+    RUN(a_group_is_created_moved_and_deleted);
+    RUN(a_handler_is_tested_on_a_batch_made_by_hand);
+    RUN(an_assigned_event_whose_handler_throws_comes_again);
 } catch (const std::exception &failure) {
     std::cerr << failure.what() << '\n';
     return 1;
