@@ -1,0 +1,2 @@
+/** For an application's tests. */
+package org.ullage.spring.test;
