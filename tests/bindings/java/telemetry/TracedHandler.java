@@ -4,6 +4,7 @@ import io.opentelemetry.api.trace.propagation.W3CTraceContextPropagator;
 import io.opentelemetry.context.propagation.ContextPropagators;
 import io.opentelemetry.sdk.OpenTelemetrySdk;
 import io.opentelemetry.sdk.trace.ReadableSpan;
+import java.io.PrintStream;
 import java.util.concurrent.CountDownLatch;
 import org.ullage.Consumer;
 import org.ullage.Outcome;
@@ -15,6 +16,9 @@ public final class TracedHandler {
     private TracedHandler() {}
 
     public static void main(String[] arguments) throws InterruptedException {
+        // The jars that bring OpenTelemetry bring a provider of SLF4J too, which logs to standard output.
+        PrintStream output = System.out;
+        System.setOut(System.err);
         ContextPropagators propagators = ContextPropagators.create(W3CTraceContextPropagator.getInstance());
         OpenTelemetry telemetry = OpenTelemetrySdk.builder().setPropagators(propagators).build();
         CountDownLatch handled = new CountDownLatch(1);
@@ -26,7 +30,7 @@ public final class TracedHandler {
             consumer.start(message -> {
                 ReadableSpan span = (ReadableSpan) Span.current();
                 producer.send(message.copyTo(arguments[3]).build());
-                System.out.println(String.join(",", span.getName(), span.getSpanContext().getTraceId(),
+                output.println(String.join(",", span.getName(), span.getSpanContext().getTraceId(),
                         span.getParentSpanContext().getSpanId()));
                 handled.countDown();
                 return Outcome.ACK;
