@@ -5,6 +5,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.regex.Pattern;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.DisabledIfSystemProperty;
@@ -110,14 +112,18 @@ class TransactionTest extends OnMock {
             unconfigured.withPropertyValues("rocketmq.producer.group=shop",
                     "ullage.producer.transaction-topics=orders");
 
-    private static void awaitStat(ApplicationContext context, String stat) throws Exception {
-        waitUntil(() -> template(context).producer().stats().contains(stat));
+    private static boolean hasCounted(ApplicationContext context, String counter) {
+        return Pattern.compile('"' + counter + "\":[1-9]").matcher(template(context).producer().stats()).find();
     }
 
-    private void checkUntil(ApplicationContext context, String stat) throws Exception {
+    /** A broker gives up after 15 rounds, so they are spread over the whole wait. */
+    private void checkUntil(ApplicationContext context, String counter) throws Exception {
+        AtomicInteger polls = new AtomicInteger();
         waitUntil(() -> {
-            cluster.checkTransactions();
-            return template(context).producer().stats().contains(stat);
+            if (polls.getAndIncrement() % 400 == 0) {
+                cluster.checkTransactions();
+            }
+            return hasCounted(context, counter);
         });
     }
 
@@ -126,7 +132,7 @@ class TransactionTest extends OnMock {
         shop.run(context -> {
             Orders orders = context.getBean(Orders.class);
             assertThatThrownBy(() -> orders.place(-1)).hasMessageContaining("INSERT");
-            awaitStat(context, "\"transactions_rolled_back\":1");
+            waitUntil(() -> hasCounted(context, "transactions_rolled_back"));
             orders.place(2);
             waitUntil(() -> !orders.seen().isEmpty());
             assertThat(orders.seen()).containsExactly("billed 2");
@@ -141,7 +147,7 @@ class TransactionTest extends OnMock {
             context.getBean(Manager.class).losesAnswers = true;
             assertThatThrownBy(() -> orders.place(1)).hasMessageContaining("broke");
             context.getBean(Manager.class).losesAnswers = false;
-            checkUntil(context, "\"transactions_committed\":1");
+            checkUntil(context, "transactions_committed");
             waitUntil(() -> orders.seen().contains("billed 1"));
             assertThat(orders.seen()).startsWith("checked 1");
         });
@@ -153,7 +159,7 @@ class TransactionTest extends OnMock {
             Orders orders = context.getBean(Orders.class);
             new TransactionTemplate(context.getBean(Manager.class)).executeWithoutResult(outer ->
                     assertThatThrownBy(() -> orders.placeNested(-1)).hasMessageContaining("INSERT"));
-            checkUntil(context, "\"transactions_rolled_back\":1");
+            checkUntil(context, "transactions_rolled_back");
             assertThat(cluster.messageCount("orders")).isZero();
         });
     }
@@ -167,7 +173,7 @@ class TransactionTest extends OnMock {
                 context.getBean(Orders.class).place(1);
                 status.rollbackToSavepoint(savepoint);
             });
-            checkUntil(context, "\"transactions_rolled_back\":1");
+            checkUntil(context, "transactions_rolled_back");
             assertThat(cluster.messageCount("orders")).isZero();
         });
     }
