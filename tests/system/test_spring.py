@@ -39,7 +39,9 @@ def test_editors_learn_every_option_of_consumers_and_producers(jars, built):
     with zipfile.ZipFile(next(iter(jars))) as jar:
         metadata = json.loads(jar.read("META-INF/spring-configuration-metadata.json"))
     sections = (built.root / "docs/options.md").read_text().split("\n## ")
-    tables = [it for it in sections if "| Option |" in it and not it.startswith("Admin")]
+    tables = [
+        it for it in sections if "| Option |" in it and not it.startswith(("Admin", "Reader"))
+    ]
     options = re.findall(r"^\| `(\w+)`", "\n".join(tables), re.MULTILINE)
     assert "name_servers" in options
     names = {entry["name"] for entry in metadata["properties"]}

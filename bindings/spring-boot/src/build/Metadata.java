@@ -65,6 +65,7 @@ public final class Metadata {
             case "Producer":
                 return List.of("ullage.", "ullage.producer.");
             case "Admin":
+            case "Reader":
                 return List.of();
             default:
                 return List.of("ullage.", "ullage.consumer.");
