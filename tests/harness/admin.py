@@ -29,6 +29,7 @@ class Request(IntEnum):
     MAX_OFFSET = 30
     MIN_OFFSET = 31
     MEMBERS = 38
+    LOCK = 41
     ROUTE = 105
     CLUSTER_INFO = 106
     UPDATE_GROUP = 200

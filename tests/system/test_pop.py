@@ -1,5 +1,6 @@
 """`model=pop` on real brokers. Each case runs on both engines, and beside the others of its list."""
 
+import json
 import signal
 import time
 from collections import defaultdict
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import pop
+from harness.admin import Request
 from harness.backlog import fill
 from harness.cluster import Cluster
 from harness.groups import now_us, queue_of, repeats
@@ -173,6 +175,15 @@ def a_dead_letter_that_had_outlived_a_crash_is_replayed_under_its_own_topic(tria
     trial.expect([key])
     assert attempts(trial.calls()) == [2, 3]
     assert {call["own_topic"] for call in trial.calls()} == {trial.topic}
+
+
+def a_retry_is_no_dead_letter_while_the_group_holds_a_lock(trial):
+    """Under ACL a member locks its share of the retry topic under the group's own name."""
+    member = start(trial)
+    queue = {"topic": trial.topic, "brokerName": trial.queues[0].broker, "queueId": 0}
+    lock = {"consumerGroup": trial.group, "clientId": client_id(member), "mqSet": [queue]}
+    trial.admin.call(queue["brokerName"], Request.LOCK, body=json.dumps(lock).encode()).checked()
+    trial.expect(trial.send(1, failures="1"))
 
 
 def order_holds_through_failures_a_restart_and_a_crash(trial):
@@ -437,6 +448,7 @@ IN_TIME = on_both_engines(
     a_failing_message_becomes_a_dead_letter_after_its_attempts,
     an_ordered_failing_message_becomes_a_dead_letter_too,
     a_dead_letter_that_had_outlived_a_crash_is_replayed_under_its_own_topic,
+    a_retry_is_no_dead_letter_while_the_group_holds_a_lock,
     order_holds_through_failures_a_restart_and_a_crash,
     closing_costs_no_attempt,
     pausing_costs_no_attempt,

@@ -11,11 +11,13 @@ use crate::consumer::pop::request::{Purpose, StoreWay};
 use crate::consumer::retry_levels::{delay_of, level_after};
 use crate::error::{Error, ErrorCode, Result};
 use crate::wire::codes::response;
-use crate::wire::{Frame, send_back};
+use crate::wire::{Frame, properties, send_back};
 
 impl PopQueue {
     pub(super) fn store_again(&mut self, number: u64, fate: Fate, shared: &mut Shared, cx: &mut Context<'_>) {
-        let Some(lease) = self.held.get(number).map(|message| &message.lease) else { return };
+        let Some(Popped { lease, stored, .. }) = self.held.get(number) else { return };
+        let names_other_topic = properties::retried_topic(stored.record().properties)
+            .is_some_and(|name| name != cx.topics[self.topic].name.as_bytes());
         let returns_anyway = lease.standing == Standing::Unknown || !lease.holds_at(cx.now);
         self.held.set_state(number, State::Storing(fate));
         match fate {
@@ -23,8 +25,8 @@ impl PopQueue {
                 cx.meters.totals.retried += 1;
                 self.held.remove(number);
             }
-            // 5.x dead-letters every send to the retry topic of a group whose ordered members hold locks.
-            Fate::Retry { level } if self.is_of_leftovers() && cx.is_ordered() => {
+            // A broker's own copy would keep that name.
+            Fate::Retry { level } if names_other_topic => {
                 cx.meters.totals.retried += 1;
                 self.held.set_state(
                     number,
@@ -32,8 +34,11 @@ impl PopQueue {
                 );
                 cx.wake_at(cx.now);
             }
-            // A send would give the damaged body a new checksum.
-            Fate::Unreadable => self.request_copy(number, StoreWay::SendBack, shared, cx),
+            // 5.x dead-letters a retry that is sent while the group holds locks under its own name, as on its retry
+            // topic. And a send would give a damaged body a new checksum.
+            Fate::Retry { .. } | Fate::Unreadable => {
+                self.request_copy(number, StoreWay::SendBack, shared, cx)
+            }
             _ => self.request_copy(number, StoreWay::Send, shared, cx),
         }
     }
@@ -75,9 +80,7 @@ impl PopQueue {
                 StoreWay::Send,
                 response::SUCCESS | response::FLUSH_DISK_TIMEOUT..=response::FLUSH_SLAVE_TIMEOUT,
             ) => self.finish_stored(number, fate, cx),
-            (StoreWay::Send, _) if !matches!(fate, Fate::Retry { .. }) => {
-                self.request_copy(number, StoreWay::SendBack, shared, cx)
-            }
+            (StoreWay::Send, _) => self.request_copy(number, StoreWay::SendBack, shared, cx),
             (StoreWay::SendBack, response::SUCCESS) => {
                 self.request_copy(number, StoreWay::CheckSendBack, shared, cx)
             }
