@@ -18,7 +18,8 @@ SERVED_BY = {
     "producer_poll": "producer_on_results producer_readiness_descriptor results_report_failure",
     "producer_poll_event": "producer_on_event",
     "producer_poll_check": "producer_on_check",
-    "consumer_settle_each": "batch_set_outcome",
+    "reader_poll": "reader_readiness_descriptor",
+    "consumer_settle_each": "batch_set_outcome batch_outcome",
     # Java's hooks run on Java's own threads, around these.
     "producer_send": """producer_around_send sending_topic sending_body sending_tags sending_keys
         sending_set_property""",

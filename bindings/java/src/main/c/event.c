@@ -13,6 +13,12 @@ METHOD(jlong, producerPollEvent, jlong producer, jlong timeout_ms) {
     return ADDRESS(event);
 }
 
+METHOD(jlong, readerPollEvent, jlong reader, jlong timeout_ms) {
+    ullage_event_t *event = NULL;
+    CALL(ullage_reader_poll_event, OBJECT(reader), timeout_ms, &event);
+    return ADDRESS(event);
+}
+
 METHOD(void, consumerAnswer, jlong consumer, jlong event) {
     CALL(ullage_consumer_answer, OBJECT(consumer), OBJECT(event));
 }

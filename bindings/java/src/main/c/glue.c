@@ -42,6 +42,12 @@ jint *copy_ints(JNIEnv *env, jintArray array, jsize count) {
     return copy;
 }
 
+const char *next_text(const char **next) {
+    const char *text = *next;
+    *next += strlen(text) + 1;
+    return text;
+}
+
 jbyteArray java_bytes(JNIEnv *env, const void *bytes, size_t size) {
     if (size > INT32_MAX) return out_of_memory(env, "a Java array cannot pass 2 GiB; set batch_max_bytes");
     jbyteArray array = (*env)->NewByteArray(env, (jsize)size);

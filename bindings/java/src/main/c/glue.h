@@ -68,6 +68,8 @@ void *allocate(JNIEnv *env, size_t count, size_t size);
 char *copy_bytes(JNIEnv *env, jbyteArray array);
 jlong *copy_longs(JNIEnv *env, jlongArray array, jsize count);
 jint *copy_ints(JNIEnv *env, jintArray array, jsize count);
+// Takes the first of several texts that each end with a zero byte.
+const char *next_text(const char **next);
 
 jbyteArray java_bytes(JNIEnv *env, const void *bytes, size_t size);
 jbyteArray java_text(JNIEnv *env, const char *text);

@@ -84,6 +84,15 @@ METHOD(jlong, mockMessageCount, jlong mock, jbyteArray topic_bytes) {
     return (jlong)count;
 }
 
+METHOD(jbyteArray, mockSent, jlong mock, jbyteArray topic_bytes) {
+    TEXT(topic);
+    ullage_batch_t *batch = NULL;
+    CALL(ullage_mock_sent, OBJECT(mock), topic, &batch);
+    jbyteArray table = java_batch(env, batch);
+    ullage_batch_free(batch);
+    return table;
+}
+
 METHOD(jlong, mockCommittedOffset, jlong mock, jbyteArray group_bytes, jbyteArray topic_bytes,
        jbyteArray broker_bytes, jint queue_id) {
     TEXT(group);

@@ -22,12 +22,6 @@ static void free_outgoing(outgoing_t *outgoing) {
     free(outgoing->properties);
 }
 
-static const char *next_text(const char **next) {
-    const char *text = *next;
-    *next += strlen(text) + 1;
-    return text;
-}
-
 // Returns where the record ends. Its properties are listed at `properties`, unless that is NULL.
 static const char *read_record(const char *next, ullage_message_t *message, const char **properties) {
     record_head head;

@@ -8,7 +8,7 @@ final class Batch extends AbstractList<Message> implements RandomAccess {
     private final Table table;
     private final int size;
 
-    private Batch(Table table) {
+    Batch(Table table) {
         this.table = table;
         size = table.rows();
     }

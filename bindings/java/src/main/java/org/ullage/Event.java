@@ -4,11 +4,14 @@ import java.util.List;
 import java.util.Optional;
 import org.ullage.Log.Level;
 
-/** Something that happened to a consumer or a producer. A producer's are errors and log lines. */
+/** Something that happened to a consumer, a reader or a producer. A producer's are errors and log lines. */
 public final class Event {
     /** The kind of an event. Later releases add more. */
     public enum Kind {
-        /** The member now reads these queues. */
+        /**
+         * The member now reads these queues. With {@code confirm_assign} they wait until the listener returns, so it
+         * can seek them first; if it throws, the event comes again.
+         */
         ASSIGNED(Level.INFO),
         /** These queues are drained. They are committed and handed over once the listener returns. */
         REVOKED(Level.INFO),

@@ -28,6 +28,11 @@ final class EventPump extends Pump {
         return new EventPump(Native::producerPollEvent, listener, null);
     }
 
+    /** The same holds for a reader. */
+    static EventPump ofReader(java.util.function.Consumer<Event> listener) {
+        return new EventPump(Native::readerPollEvent, listener, null);
+    }
+
     @Override
     void pump(long client) {
         long event = poll.applyAsLong(client, Threads.LONG_WAIT_MS);
@@ -35,12 +40,14 @@ final class EventPump extends Pump {
             return;
         }
         try {
-            if (Native.eventKind(event) == Abi.EVENT_ALLOCATE) {
+            int kind = Native.eventKind(event);
+            if (kind == Abi.EVENT_ALLOCATE) {
                 if (!allocate(event)) {
                     return;
                 }
-            } else {
-                announce(new Event(event));
+            } else if (!announce(new Event(event)) && kind == Abi.EVENT_ASSIGNED) {
+                // The application has not said where the queues start, so the core asks again.
+                return;
             }
             if (Native.eventNeedsAnswer(event)) {
                 answer(client, event);
@@ -61,14 +68,17 @@ final class EventPump extends Pump {
         }
     }
 
-    private void announce(Event event) {
+    /** Returns false if the listener fails. */
+    private boolean announce(Event event) {
         Log.write(event.kind().level, event.text(), null);
         try {
             if (listener != null) {
                 listener.accept(event);
             }
+            return true;
         } catch (Throwable e) {
             Log.write(Level.WARNING, "the event listener failed", e);
+            return false;
         }
     }
 

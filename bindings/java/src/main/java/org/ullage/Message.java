@@ -31,6 +31,16 @@ public final class Message {
         this.row = row;
     }
 
+    /** Begins a message that belongs to no consumer, for a test. */
+    public static MessageBuilder builder(String topic, byte[] body) {
+        return new MessageBuilder(topic, body);
+    }
+
+    /** The same with a body that is text, as UTF-8. */
+    public static MessageBuilder builder(String topic, String body) {
+        return new MessageBuilder(topic, body.getBytes(StandardCharsets.UTF_8));
+    }
+
     /** A new copy of the body, inflated if it was compressed. */
     public byte[] body() {
         return table.copyOf(row + Abi.MESSAGE_BODY);

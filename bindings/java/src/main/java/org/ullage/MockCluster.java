@@ -2,6 +2,7 @@ package org.ullage;
 
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.List;
 import java.util.OptionalLong;
 
 /**
@@ -169,6 +170,11 @@ public final class MockCluster extends Resource implements AutoCloseable {
     /** How many messages the brokers hold for a topic, which may be a group's %DLQ% or %RETRY% topic. */
     public long messageCount(String topic) {
         return call(mock -> Native.mockMessageCount(mock, Text.topic(topic)));
+    }
+
+    /** Those messages, in the order in which they were stored. They belong to no consumer. */
+    public List<Message> sent(String topic) {
+        return new Batch(new Table(call(mock -> Native.mockSent(mock, Text.topic(topic)))));
     }
 
     /** The offset that a group has committed on a queue's master. */

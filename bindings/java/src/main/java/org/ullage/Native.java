@@ -104,16 +104,50 @@ final class Native {
 
     static native byte[] metrics(long[] consumers, long[] producers);
 
+    static native long readerNew(long config);
+    static native byte[] readerQueues(long reader, byte[] topic);
+    static native long readerOffset(long reader, byte[] topic, byte[] broker, int queueId, int position, long value);
+    static native void readerRead(long reader, byte[] topic, byte[] broker, int queueId, byte[] filter, boolean isSql,
+            int from, long fromValue, int until, long untilValue);
+    /** A {@link Table}, or null. */
+    static native byte[] readerPoll(long reader, long timeoutMs);
+    static native boolean readerIsAtEnd(long reader);
+    /** An event to free, or 0. */
+    static native long readerPollEvent(long reader, long timeoutMs);
+    static native void readerSet(long reader, byte[] name, byte[] value);
+    static native byte[] readerStats(long reader);
+    static native void readerClose(long reader, long timeoutMs);
+    static native void readerFree(long reader);
+
+    /** The texts are the topic, tags, keys, sharding key, id, broker and properties. It returns a {@link Table}. */
+    static native byte[] messageNew(
+            byte[] texts, int propertyCount, byte[] body, int queueId, long offset, int attempt, int flag, long bornMs);
+
     static native long adminNew(long config);
     static native void adminCreateTopic(long admin, byte[] topic, int queues);
     static native void adminCreateTypedTopic(long admin, byte[] topic, int queues, byte[] type);
     static native void adminDeleteTopic(long admin, byte[] topic);
     static native byte[] adminRoute(long admin, byte[] topic);
     static native byte[] adminResizeTopic(long admin, byte[] topic, int queues, boolean force);
+    static native byte[] adminTopics(long admin, boolean all);
+    static native byte[] adminFindMessages(long admin, byte[] topic, byte[] key, byte[] id, byte[] offsetId,
+            byte[] group, long sinceMs, long untilMs, int limit);
+    static native byte[] adminGroups(long admin, boolean all);
+    static native void adminCreateGroup(long admin, byte[] group);
+    static native byte[] adminDescribeGroup(long admin, byte[] group);
+    static native void adminDeleteGroup(long admin, byte[] group);
     static native byte[] adminGroupStatus(long admin, byte[] group);
     static native byte[] adminResetOffsets(long admin, byte[] group, byte[] topic, int position, long value);
+    /** The names are each queue's topic and broker. */
+    static native byte[] adminResetQueues(
+            long admin, byte[] group, byte[] names, int[] queueIds, int[] positions, long[] values);
+    static native byte[] adminPreviewReset(
+            long admin, byte[] group, byte[] topic, byte[] broker, int queueId, int position, long value);
+    static native boolean adminSkipMessage(
+            long admin, byte[] group, byte[] topic, byte[] broker, int queueId, long offset);
     static native byte[] adminDeadLetters(long admin, byte[] group, int limit);
     static native long adminReplayDeadLetters(long admin, byte[] group, long limit);
+    static native long adminReplayDeadLetter(long admin, byte[] group, byte[] id);
     static native byte[] adminAbandonedTransactions(long admin, byte[] group, int limit);
     static native long adminResumeTransactions(long admin, byte[] group);
     static native void adminSet(long admin, byte[] name, byte[] value);
@@ -135,6 +169,8 @@ final class Native {
     static native void mockClearFaults(long mock);
     static native void mockCheckTransactions(long mock);
     static native long mockMessageCount(long mock, byte[] topic);
+    /** A {@link Table}. */
+    static native byte[] mockSent(long mock, byte[] topic);
     static native long mockCommittedOffset(long mock, byte[] group, byte[] topic, byte[] broker, int queueId);
     static native void mockFree(long mock);
 }

@@ -2,6 +2,7 @@ package org.ullage;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.io.ByteArrayOutputStream;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.Collections;
@@ -24,6 +25,17 @@ final class Text {
             at += Character.charCount(point);
         }
         return text.getBytes(UTF_8);
+    }
+
+    /** Ends each text with a zero byte. */
+    static byte[] encodeList(List<String> texts, String name) {
+        ByteArrayOutputStream list = new ByteArrayOutputStream();
+        for (String text : texts) {
+            byte[] encoded = encode(text, name);
+            list.write(encoded, 0, encoded.length);
+            list.write(0);
+        }
+        return list.toByteArray();
     }
 
     static byte[] topic(String topic) {

@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.logging.Level;
 import org.junit.jupiter.api.Test;
 
@@ -40,6 +41,26 @@ class EventTest extends OnMock {
         assertEquals(List.of(0L), seen);
         assertEquals(1, committed());
         assertTrue(logged("the event listener failed"));
+    }
+
+    @Test
+    void anAssignedQueueWaitsForAListenerThatDoesNotThrowAndStartsWhereThatSays() throws Exception {
+        fill(2);
+        AtomicInteger asked = new AtomicInteger();
+        CompletableFuture<Consumer> own = new CompletableFuture<>();
+        Consumer.Builder builder = consumer().set("confirm_assign", true).onEvent(event -> {
+            if (event.kind() == Event.Kind.ASSIGNED && event.queues().contains(QUEUE)) {
+                if (asked.incrementAndGet() == 1) {
+                    throw new IllegalStateException("the database is away");
+                }
+                own.join().seek(QUEUE, Position.offset(1));
+            }
+        });
+        try (Consumer consumer = subscribed(builder)) {
+            own.complete(consumer);
+            assertEquals(List.of("1"), bodies(acknowledge(consumer, 1)));
+        }
+        assertEquals(2, asked.get());
     }
 
     @Test

@@ -2,6 +2,8 @@ package org.ullage;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
+import java.util.List;
+import java.util.Map;
 import java.util.OptionalLong;
 import org.junit.jupiter.api.Test;
 
@@ -19,6 +21,17 @@ class MockClusterTest extends OnMock {
         }
         assertFails(ErrorCode.INVALID_ARGUMENT, () -> MockCluster.builder().brokers(27).start());
         assertFails(ErrorCode.INVALID_ARGUMENT, () -> cluster.stopNode("broker-z"));
+    }
+
+    @Test
+    void itTellsWhatWasSent() throws Exception {
+        assertEquals(List.of(), cluster.sent(TOPIC));
+        fill(2);
+        SendResult last = producer.send(OutgoingMessage.builder(TOPIC, "2").property("shop", "north").build());
+        List<Message> sent = cluster.sent(TOPIC);
+        assertEquals(numbers(3), bodies(sent));
+        assertEquals(last.id(), sent.get(2).id());
+        assertEquals(Map.of("shop", "north"), sent.get(2).userProperties());
     }
 
     @Test
