@@ -10,10 +10,12 @@ namespace ullage {
 
 /// Where a reading starts or ends, such as `Position::first` or `{Position::offset, 42}`.
 struct Place {
+    /// None, for a reading without an end.
+    Place() = default;
     Place(Position kind, int64_t offset_or_time = 0) noexcept : position(kind), value(offset_or_time) {}
 
-    Position position;
-    int64_t value;
+    Position position{};
+    int64_t value = 0;
 };
 
 /// Its batches need no settling.
@@ -28,10 +30,10 @@ public:
     }
 
     /// The scope is a topic or a queue. Without `until` it follows what comes.
-    void read(const Scope &scope, const std::string &tags, Place from, std::optional<Place> until = {}) {
+    void read(const Scope &scope, const std::string &tags, Place from, Place until = {}) {
         begin(ullage_reader_read, scope, tags, from, until);
     }
-    void read_sql(const Scope &scope, const std::string &expression, Place from, std::optional<Place> until = {}) {
+    void read_sql(const Scope &scope, const std::string &expression, Place from, Place until = {}) {
         begin(ullage_reader_read_sql, scope, expression, from, until);
     }
 
@@ -51,10 +53,9 @@ public:
 
 private:
     void begin(decltype(&ullage_reader_read) function, const Scope &scope, const std::string &filter, Place from,
-               const std::optional<Place> &until) {
-        const Place end = until.value_or(Position{});
+               Place until) {
         detail::call(function, raw_, scope.topic_, scope.broker_, scope.id_, filter, from.position, from.value,
-                     end.position, end.value);
+                     until.position, until.value);
     }
 };
 

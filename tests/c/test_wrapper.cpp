@@ -299,7 +299,7 @@ static void a_reader_reads_stretches_and_follows_what_comes(MockCluster &mock) {
     producer.send_batch({{"orders", "a"}, {"orders", "b"}, paid, {"orders", "d"}});
     Reader reader(config(mock));
     CHECK(reader.queues("orders") == std::vector<Queue>{queue} && reader.offset(queue, Position::last) == 4);
-    reader.read(queue, "*", {Position::offset, 1}, Place{Position::offset, 3});
+    reader.read(queue, "*", {Position::offset, 1}, {Position::offset, 3});
     CHECK(read_to_end(reader) == "bc");
     reader.read("orders", "paid", Position::first, Position::last);
     CHECK(read_to_end(reader) == "c");
