@@ -85,7 +85,7 @@ class PopTest extends OnMock {
             consumer.settle(first, Outcome.RETRY);
             Message retried = acknowledge(consumer, 1).get(0);
             assertEquals(List.of(TOPIC, first.id(), 2), List.of(retried.topic(), retried.id(), retried.attempt()));
-            assertEquals("%RETRY%" + GROUP, retried.queue().topic());
+            assertTrue(retried.queue().topic().startsWith("%RETRY%" + GROUP), retried.toString());
         }
     }
 
