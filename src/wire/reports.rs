@@ -150,14 +150,6 @@ impl MemberProperties {
     }
 }
 
-/// A member's answer to a request to skip a message. Other clients give their running information.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct SkipAnswer {
-    pub ullage_skip: Option<String>,
-    pub ullage_skip_reason: Option<String>,
-}
-
 /// fastjson writes what is not a number as null.
 #[derive(Clone, Copy, Default, Deserialize)]
 pub(crate) struct Figures {

@@ -11,7 +11,8 @@ fn a_message_that_keeps_failing_is_skipped_and_no_other() {
             let member = site.subscriber(&queue.topic, &format!("ordering={ordering} retry_pause_ms=20"));
             member.handle(|batch| if number(&batch[0]) == 2 { Outcome::Retry } else { Outcome::Ack });
             member.wait_for_error(ErrorCode::MessageHeld, "offset 2");
-            let skip = |offset| site.admin.skip_message(&site.group, &queue, offset);
+            let admin = ullage::Admin::new(&site.config("")).unwrap();
+            let skip = |offset| admin.skip_message(&site.group, &queue, offset);
             if site.has_proxy() {
                 return assert_fails(skip(2), ErrorCode::Unsupported, "proxy");
             }

@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
 use crate::time::ms;
 use crate::wire::group;
-use crate::wire::reports::SkipAnswer;
+use crate::wire::reports::{Skipping, asking};
 
 const CHECK_INTERVAL: Duration = ms(100);
 const SKIP_TIMEOUT: Duration = ms(30_000);
@@ -34,19 +34,19 @@ impl Admin {
                 None => self.owner_for_skip(&self.survey(group)?, queue, offset)?,
             };
             let question = group::running_info(group, &owner)
-                .text("ullageSkipTopic", &queue.topic)
-                .text("ullageSkipBroker", &queue.broker)
-                .number("ullageSkipQueue", queue.id)
-                .number("ullageSkipOffset", offset);
+                .text(asking::SKIP_TOPIC, &queue.topic)
+                .text(asking::SKIP_BROKER, &queue.broker)
+                .number(asking::SKIP_QUEUE, queue.id)
+                .number(asking::SKIP_OFFSET, offset);
             let reply = self.ask_through_brokers(std::iter::once((master.clone(), question)))?.remove(0);
-            let answer: SkipAnswer = body(reply, master).map_err(|error| error.during(&owner))?;
-            match answer.ullage_skip.as_deref() {
-                Some("done") => return Ok(true),
-                Some("finished") => return Ok(false),
-                Some("pending") => known_owner = Some(owner),
-                Some("not_owner") => {}
-                Some(state) => {
-                    let why = answer.ullage_skip_reason.as_deref().unwrap_or(state);
+            let answer = body(reply, master).map_err(|error| error.during(&owner))?;
+            // Other clients give their running information.
+            match serde_json::from_value(answer).ok() {
+                Some(Skipping::Done) => return Ok(true),
+                Some(Skipping::Finished) => return Ok(false),
+                Some(Skipping::Pending) => known_owner = Some(owner),
+                Some(Skipping::NotOwner) => {}
+                Some(Skipping::Refused(why)) => {
                     return Err(Error::new(ErrorCode::InvalidState, format!("{owner} refuses: {why}")));
                 }
                 None => {
@@ -69,6 +69,7 @@ impl Admin {
         let row = status.queues.iter().find(|it| (&*it.topic, &it.broker, it.queue) == name);
         let silent = status.members.iter().find(|member| member.error.is_some());
         let (code, why) = match row.map(|row| (row, &row.owners[..])) {
+            _ if status.proxied => (Unsupported, "a proxy passes nothing on to members; name the name servers".into()),
             None if status.complete => (InvalidArgument, "the group does not read that topic".into()),
             None => (BrokerUnreachable, "the queue's broker does not tell the group's offsets".into()),
             Some((row, _)) if !(0..row.max_offset).contains(&offset) => {

@@ -140,10 +140,11 @@ impl MemberList {
         let Some(delay) = cx.options.takeover_delay_ms else { return Vec::new() };
         self.missing.extend(vanished.into_iter().map(|member| (member, cx.now + delay)));
         self.missing.retain(|member, _| !self.members.contains(member));
-        let overdue =
-            self.missing.extract_if(.., |_, due| *due <= self.read.0).map(|(member, _)| member).collect();
+        let (overdue, missing): (BTreeMap<_, _>, _) =
+            std::mem::take(&mut self.missing).into_iter().partition(|(_, due)| *due <= self.read.0);
+        self.missing = missing;
         self.due = self.missing.values().fold(self.due, |first, due| first.min(*due));
-        overdue
+        overdue.into_keys().collect()
     }
 }
 
