@@ -8,7 +8,7 @@ from pathlib import Path
 
 from framework import builds
 from framework.script import Script
-from parts import calling, draining, resting, sending
+from parts import calling, draining, filtering, resting, sending
 
 from harness.launch import FULL_JVM
 
@@ -17,6 +17,7 @@ PARTS = {
     "ceiling": draining.ceiling,
     "drain": draining.drain,
     "distant": draining.distant,
+    "filtered": filtering.filtered,
     "scale": draining.scale,
     "start": resting.start,
     "latency": sending.latency,

@@ -2,8 +2,8 @@
 
 import random
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 
@@ -28,14 +28,19 @@ class Backlog:
     queues: int  # of each topic
     depth: int  # of each queue
     size: int
+    passing: tuple[int, ...] | None = None  # the offsets that a filter lets through, of one queue
 
     @property
     def messages(self) -> int:
+        if self.passing is not None:
+            return len(self.passing)
         return len(self.topics) * self.queues * self.depth
 
     @property
     def checksum(self) -> int:
         """The sum of (queue + 1) * (offset + 1) over all messages."""
+        if self.passing is not None:
+            return sum(self.passing) + len(self.passing)
         return self.messages * (self.queues + 1) * (self.depth + 1) // 4
 
 
@@ -91,12 +96,29 @@ class Topics:
             self._backlogs[key] = Backlog(names, queues, depth, size)
         return self._backlogs[key]
 
-    def _store(self, queues: int, depth: int, size: int, broker: str) -> str:
+    def tagged(
+        self, depth: int, size: int, shares: Mapping[str, int], passing: Container[str]
+    ) -> Backlog:
+        """One queue with tags at random, as a filter sees it that lets those `passing` through."""
+        depth = max(1, depth // self.shrink)
+        tags = random.Random(1).choices(list(shares), list(shares.values()), k=depth)
+        if (key := (depth, size, *shares.items())) not in self._backlogs:
+            topic = self._store(1, depth, size, BROKER, tags)
+            self._backlogs[key] = Backlog((topic,), 1, depth, size)
+        offsets = tuple(offset for offset, tag in enumerate(tags) if tag in passing)
+        return replace(self._backlogs[key], passing=offsets)
+
+    def _store(
+        self, queues: int, depth: int, size: int, broker: str, tags: Sequence[str] = ()
+    ) -> str:
         # Text, since PyPI's client cuts a body at a zero byte.
         padding = random.Random(1).randbytes(size).hex().encode()[: size - 12]
         topic, created = self.on_one("speed", queues, broker)
         for queue in created:
             bodies = (b"%012d%b" % ((queue.id + 1) * (at + 1), padding) for at in range(depth))
-            ids = ({"UNIQ_KEY": f"{queue.id:016X}{at:016X}"} for at in range(depth))
-            fill(self._cluster.admin, topic, queue, bodies, ids)
+            properties = (
+                {"UNIQ_KEY": f"{queue.id:016X}{at:016X}"} | ({"TAGS": tags[at]} if tags else {})
+                for at in range(depth)
+            )
+            fill(self._cluster.admin, topic, queue, bodies, properties)
         return topic

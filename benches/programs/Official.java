@@ -2,6 +2,7 @@ import java.util.concurrent.Semaphore;
 import java.util.function.IntConsumer;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.exception.RequestTimeoutException;
@@ -45,7 +46,11 @@ final class Official extends Task {
         apply("threads", consumer::setConsumeThreadMin);
         apply("threads", consumer::setConsumeThreadMax);
         apply("unacknowledged", consumer::setPopThresholdForQueue);
-        consumer.subscribe(topic, "*");
+        if (settings.containsKey("sql")) {
+            consumer.subscribe(topic, MessageSelector.bySql(settings.get("sql")));
+        } else {
+            consumer.subscribe(topic, settings.getOrDefault("tags", "*"));
+        }
         consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
             long sum = 0;
             long bodyBytes = 0;

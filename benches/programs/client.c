@@ -13,7 +13,7 @@
 
 static ullage_config_t *config;
 static ullage_error_t *error;
-static char *topics;
+static char *topics, *sql, *tags = "*";
 static uint64_t messages, members = 1, queues, size, rate, callers;
 
 static sem_t finished;
@@ -102,7 +102,11 @@ static ullage_consumer_t *join(ullage_batch_callback_t handler) {
     if (members > 1) check(ullage_consumer_pause(consumer, NULL, NULL, 0, &error));
     check(ullage_consumer_start(consumer, handler, NULL, NULL, &error));
     char *list = strdup(topics), *rest = list;
-    while (rest) check(ullage_consumer_subscribe(consumer, strsep(&rest, ","), "*", &error));
+    while (rest) {
+        const char *topic = strsep(&rest, ",");
+        check(sql ? ullage_consumer_subscribe_sql(consumer, topic, sql, &error)
+                  : ullage_consumer_subscribe(consumer, topic, tags, &error));
+    }
     free(list);
     return consumer;
 }
@@ -224,6 +228,8 @@ static void set(const char *name, char *value) {
     uint64_t number = strtoull(value, NULL, 10);
     if (!strcmp(name, "topics")) topics = value;
     else if (!strcmp(name, "messages")) messages = number;
+    else if (!strcmp(name, "tags")) tags = value;
+    else if (!strcmp(name, "sql")) sql = value;
     else if (!strcmp(name, "members")) members = number;
     else if (!strcmp(name, "queues")) queues = number;
     else if (!strcmp(name, "size")) size = number;

@@ -287,7 +287,7 @@ options! {
         pull_batch_size: u32 = "32", Count(1, 1024), [Live, Java("pullBatchSize")];
         /// The pause between two pulls of one queue.
         pull_interval_ms: Duration = "0", Millis(0, 65_535), [Live, Java("pullInterval")];
-        /// Pulls in flight for one queue that has a backlog and no filter.
+        /// Pulls in flight for one queue that has a backlog.
         pulls_in_flight: u32 = "16", Count(1, 64), [Live];
         /// Unfinished messages held for one queue.
         queue_max_messages: u32 = "1000", Count(1, MANY), [Live, Java("pullThresholdForQueue")];

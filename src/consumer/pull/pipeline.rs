@@ -1,7 +1,8 @@
 //! The pulls in flight for one queue, and the replies that came ahead of their turn.
 //!
 //! A broker gives few messages to a pull, so under a backlog later pulls are placed by guessing where the
-//! earlier ones will end. A wrong guess leaves a hole, which is pulled, or an overlap, which is dropped.
+//! earlier ones will end. A wrong guess leaves a hole, which is pulled, or an overlap, which is dropped. With a
+//! filter, the guess is at how many offsets the broker will scan.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,8 @@ pub(super) struct Pull {
     pub asked: u32,
     /// Zero for a long poll, which will most likely bring nothing.
     pub expected: Usage,
+    /// How many offsets it is expected to cover.
+    pub reach: u32,
     /// Only a pull that was made at the queue's position may correct it.
     pub is_head: bool,
     pub sent: Time,
@@ -29,6 +32,8 @@ pub(super) struct Fetched {
     pub offset: i64,
     pub next: i64,
     pub max: i64,
+    /// The most that it can hold. With none, the filter has rejected all that it covers.
+    pub messages: u32,
     /// It came before a check of the landmark went out, so that check speaks for it too.
     pub is_checked: bool,
     pub chunk: Arc<Chunk>,
@@ -57,6 +62,8 @@ pub(super) struct Pipeline {
     pub max_offset: Option<i64>,
     /// How many messages the broker gave when it last had more than it would send.
     pub stride: Option<u32>,
+    /// With a filter, how many offsets a whole pull covers, at the low end of what has been seen.
+    pub scan: Option<f32>,
     /// The size of the next message, once a reply has been discarded for want of room.
     pub exact_bytes: Option<usize>,
     pub in_flight: Vec<Pull>,
@@ -68,6 +75,19 @@ impl Pipeline {
         *self = Pipeline { next, patience: self.patience, stride: self.stride, ..Pipeline::default() };
     }
 
+    /// Nothing is pulled ahead until a reply has shown again how far one goes.
+    pub fn stop_guessing(&mut self) {
+        self.stride = None;
+        self.scan = None;
+    }
+
+    /// A hole costs a round trip and an overlap only a few messages, so the guess falls at once and rises slowly.
+    pub fn note_scan(&mut self, covered: u32) {
+        let covered = covered as f32;
+        self.scan =
+            Some(self.scan.map_or(covered * 0.75, |scan| covered.min(scan + (covered - scan) / 64.0)));
+    }
+
     pub fn cover_early_replies(&mut self) {
         self.early.iter_mut().for_each(|reply| reply.is_checked = true);
     }
@@ -77,10 +97,7 @@ impl Pipeline {
     }
 
     pub fn expected(&self) -> Usage {
-        let early = self
-            .early
-            .iter()
-            .map(|reply| Usage::new((reply.next - reply.offset) as u32, reply.chunk.bytes.len()));
+        let early = self.early.iter().map(|reply| Usage::new(reply.messages, reply.chunk.bytes.len()));
         self.in_flight
             .iter()
             .map(|pull| pull.expected)
@@ -91,7 +108,7 @@ impl Pipeline {
     pub fn gap(&self) -> Gap {
         let covered = || {
             let pulls = self.in_flight.iter();
-            let pulls = pulls.map(|pull| pull.offset..pull.offset + i64::from(pull.expected.messages.max(1)));
+            let pulls = pulls.map(|pull| pull.offset..pull.offset + i64::from(pull.reach.max(1)));
             pulls.chain(self.early.iter().map(|reply| reply.offset..reply.next))
         };
         let mut offset = self.next;
@@ -129,10 +146,11 @@ impl Pipeline {
             self.in_flight.retain(|pull| pull.is_head);
             for pull in &mut self.in_flight {
                 pull.expected = Usage::default();
+                pull.reach = 0;
                 pull.reserved.shrink_to(0);
             }
             self.early.clear();
-            self.stride = None;
+            self.stop_guessing();
             self.patience = (patience * 2).min(FETCH_TIMEOUT);
         }
         is_overdue
@@ -154,6 +172,7 @@ fn a_short_reply_leaves_a_hole_before_the_pulls_sent_ahead() {
         offset,
         asked: 32,
         expected: Usage::new(32, 0),
+        reach: 32,
         is_head: false,
         sent: Time::ZERO,
         reserved: budget.nothing(),

@@ -42,6 +42,33 @@ fn a_backlog_has_as_many_pulls_in_flight_as_are_allowed() {
 }
 
 #[test]
+fn a_filtered_backlog_is_pulled_ahead_and_comes_whole_however_its_density_changes() {
+    on_mocks(|site| {
+        let (queue, mut random) = (site.queue(), fastrand::Rng::with_seed(1));
+        let one_in = |number| [2, 1000, 1, 40][number as usize / 1500 % 4];
+        let wanted = list((0..9000).filter(|number| random.u32(..one_in(*number)) == 0));
+        let tag_of = |number| if wanted.binary_search(&number).is_ok() { "a" } else { "b" };
+        site.send_with(&queue, 0..9000, |number, message| message.tags(tag_of(number)));
+        let reader =
+            ullage::Reader::new(&site.config("queue_max_messages=64 request_timeout_ms=10min")).unwrap();
+        reader.read(Scope::Queue(&queue), "a", Position::First, Some(Position::Last)).unwrap();
+        wait_until("a full window", || reader.stats().unwrap().contains(r#""held_messages":64"#));
+        let count = || site.mock().request_count("broker-a", PULL).unwrap();
+        let before = count();
+        site.mock().delay_next("broker-a", PULL, 1, ms(600_000)).unwrap();
+        reader.set("queue_max_messages", "1000").unwrap();
+        wait_until("pulls beyond the one that is held up", || count() >= before + 8);
+        site.mock().cut_connections("broker-a").unwrap();
+        let mut read = Vec::new();
+        wait_until("the end", || {
+            read.extend(numbers(&reader.poll(ms(50)).unwrap()));
+            read.len() >= wanted.len()
+        });
+        assert_eq!(read, wanted);
+    });
+}
+
+#[test]
 fn machine_room_reads_the_brokers_of_its_rooms_alone() {
     on_mocks(|site| {
         let topic = site.topic(1);

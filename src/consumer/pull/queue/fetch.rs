@@ -171,10 +171,14 @@ impl ProcessQueue {
 
     fn may_pull_ahead(&self, offset: i64, env: &Env<'_>, cx: &Context<'_>) -> bool {
         let pipeline = &self.pipeline;
+        // A queue stops wherever a rival may want a message, and passes nothing over before it has a landmark.
+        let can_guess = match cx.topics[self.topic].filter {
+            Filter::All => pipeline.stride.is_some(),
+            _ => pipeline.scan.is_some() && pipeline.landmark.is_some() && !env.topic.rivals.exist(),
+        };
         env.shared.may_pull_ahead
-            && cx.topics[self.topic].filter == Filter::All
             && cx.options.pull_interval_ms.is_zero()
-            && pipeline.stride.is_some()
+            && can_guess
             && pipeline.exact_bytes.is_none()
             && pipeline.in_flight.len() < cx.options.pulls_in_flight as usize
             && pipeline.max_offset.is_some_and(|max| offset < max)
@@ -209,6 +213,7 @@ impl ProcessQueue {
             offset,
             asked: count,
             expected,
+            reach: self.reach_of(count, expected, cx),
             is_head,
             sent: cx.now,
             reserved,
@@ -227,6 +232,11 @@ impl ProcessQueue {
         let timeout = if is_long_poll { LONG_POLL_TIMEOUT } else { FETCH_TIMEOUT };
         env.shared.brokers.outbox.send_within(&address, frame, timeout, Request::Pull(request));
         Ok(true)
+    }
+
+    fn reach_of(&self, count: u32, expected: Usage, cx: &Context<'_>) -> u32 {
+        let scan = self.pipeline.scan.filter(|_| expected.messages > 0).unwrap_or(0.0);
+        ((scan * count as f32 / cx.options.pull_batch_size as f32) as u32).max(expected.messages)
     }
 
     /// A broker sends a reader that is far behind to a slave.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::ProcessQueue;
 use super::continuity::Check;
 use super::position::slave_begins_late;
@@ -110,20 +112,31 @@ impl ProcessQueue {
             match request.admitted {
                 Some(charge) => {
                     make_ordinary(&pull, &mut reply, &mut frame)?;
-                    self.take_messages(&pull, reply, frame, charge, env, cx);
+                    self.learn_reach(&pull, &reply, cx);
+                    self.pipeline.exact_bytes = None;
+                    self.take_messages(&pull, reply, frame.body, charge, env);
                 }
                 None if is_at_position => {
                     let first_size = frame.body.first_chunk().map_or(0, |size| u32::from_be_bytes(*size));
                     self.pipeline.exact_bytes = Some((first_size as usize).min(FRAME_MAX_BYTES));
                 }
-                None => self.pipeline.stride = None,
+                None => self.pipeline.stop_guessing(),
             }
         } else {
+            let has_scanned = frame.header.code == response::PULL_RETRY_IMMEDIATELY
+                && reply.next > pull.offset
+                && cx.topics[self.topic].filter != Filter::All;
+            if has_scanned {
+                self.learn_reach(&pull, &reply, cx);
+            }
             match is_at_position {
                 true => {
                     self.take_empty_reply(&pull, request.is_long_poll, frame.header.code, reply, env, cx)?
                 }
-                false => self.pipeline.stride = None,
+                false if has_scanned && !pull.is_head => {
+                    self.take_messages(&pull, reply, Bytes::new(), env.memory.empty_charge(), env)
+                }
+                false => self.pipeline.stop_guessing(),
             }
             if self.pipeline.landmark.is_some_and(|landmark| landmark.is_due_for_idle_check(cx.now)) {
                 self.contact.check.get_or_insert(Check::LANDMARK);
@@ -195,28 +208,34 @@ impl ProcessQueue {
         }
     }
 
+    /// Notes how far a pull goes where the queue has more than the broker will give.
+    fn learn_reach(&mut self, pull: &Pull, reply: &PullReply, cx: &Context<'_>) {
+        let (covered, batch) = (covered_by(pull, reply), cx.options.pull_batch_size);
+        match cx.topics[self.topic].filter {
+            _ if reply.next >= reply.max => {}
+            Filter::All if covered < pull.asked || pull.asked == batch => {
+                self.pipeline.stride = Some(covered.min(batch))
+            }
+            Filter::Tags(_) | Filter::Sql(_) if pull.asked == batch => self.pipeline.note_scan(covered),
+            _ => {}
+        }
+    }
+
     fn take_messages(
         &mut self,
         pull: &Pull,
         reply: PullReply,
-        frame: Frame,
+        body: Bytes,
         mut charge: Charge,
         env: &Env<'_>,
-        cx: &Context<'_>,
     ) {
-        let covered = u32::try_from(reply.next - pull.offset).unwrap_or(u32::MAX);
-        let batch = cx.options.pull_batch_size;
-        let shows_stride = reply.next < reply.max && (covered < pull.asked || pull.asked == batch);
-        if shows_stride && cx.topics[self.topic].filter == Filter::All {
-            self.pipeline.stride = Some(covered.min(batch));
-        }
-        self.pipeline.exact_bytes = None;
+        let messages = if body.is_empty() { 0 } else { covered_by(pull, &reply).min(pull.asked) };
         let (mut overhead, overhead_bytes) =
-            (env.memory.empty_charge(), charge.bytes().saturating_sub(frame.body.len()));
+            (env.memory.empty_charge(), charge.bytes().saturating_sub(body.len()));
         overhead.take_from(&mut charge, overhead_bytes);
-        let chunk = Arc::new(Chunk { bytes: frame.body, info: self.info.clone(), _charge: charge });
+        let chunk = Arc::new(Chunk { bytes: body, info: self.info.clone(), _charge: charge });
         let (offset, next, max) = (pull.offset, reply.next, reply.max);
-        self.pipeline.arrived(Fetched { offset, next, max, is_checked: false, chunk, overhead });
+        self.pipeline.arrived(Fetched { offset, next, max, messages, is_checked: false, chunk, overhead });
     }
 
     pub(super) fn take_due_replies_or_fail(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) {
@@ -234,6 +253,11 @@ impl ProcessQueue {
             if self.gaps.is_stopped() || self.is_doubting(env, cx) {
                 self.pipeline.abandon();
                 break;
+            }
+            if fetched.messages == 0 {
+                let (position, end) = (self.pipeline.next, self.pipeline.next.max(fetched.next));
+                self.pipeline.next = self.gaps.pass_over(&env.topic.rivals, position, end);
+                continue;
             }
             let first = Found::of(&checked_record(&fetched.chunk.bytes)?.head, fetched.offset);
             if !fetched.is_checked
@@ -264,6 +288,11 @@ impl ProcessQueue {
         let knows_all_peers = topic.is_retry && !self.may_have_unknown_peer(env);
         let is_in_place = states_true_offsets(&fetched.chunk.bytes, fetched.offset..fetched.next);
         let is_exact = is_in_place || topic.filter == Filter::All;
+        // Without true offsets, nothing tells which records of an overlap are new.
+        if !is_exact && fetched.offset < self.pipeline.next {
+            self.pipeline.stop_guessing();
+            return Ok(());
+        }
         let (bytes, mut start, mut records, mut last) = (&fetched.chunk.bytes, 0, 0, None);
         while start < bytes.len() {
             let record = checked_record(&bytes[start..])?;
@@ -331,6 +360,11 @@ impl ProcessQueue {
         }
         Ok(())
     }
+}
+
+/// How many offsets.
+fn covered_by(pull: &Pull, reply: &PullReply) -> u32 {
+    u32::try_from(reply.next - pull.offset).unwrap_or(u32::MAX)
 }
 
 fn make_ordinary(pull: &Pull, reply: &mut PullReply, frame: &mut Frame) -> Result<()> {

@@ -52,7 +52,7 @@ impl ProcessQueue {
     /// The member's own filter has changed, or for a retry queue any of its subscriptions.
     pub fn follow_subscription(&mut self) {
         self.shed();
-        self.pipeline.stride = None;
+        self.pipeline.stop_guessing();
         self.forget_gaps();
     }
 
