@@ -304,3 +304,19 @@ def test_a_missing_option_is_named():
     with pytest.raises(ullage.InvalidError, match="name_servers") as caught:
         ullage.Consumer(group=GROUP)
     assert caught.value.code is ErrorCode.INVALID_OPTION
+
+
+def test_a_listener_says_where_a_queue_starts_and_is_asked_again_if_it_fails(address, caplog):
+    def listen(event):
+        if event.kind == EventKind.ASSIGNED:
+            asked.append(event.queues)
+            if len(asked) == 1:
+                raise ConnectionError("the database is down")
+            consumer.seek(QUEUE, 7)
+
+    fill(address, 10)
+    asked = []
+    consumer = consumer_of(address, confirm_assign=True, on_event=listen)
+    with consumer, consumer.poll(PATIENCE)[0] as message:
+        assert (message.offset, asked) == (7, [[QUEUE], [QUEUE]])
+    assert "the database is down" in caplog.text

@@ -19,7 +19,7 @@ DECLARED = {**_abi.BLOCKING, **_abi.QUICK}
 
 # What Python reaches in another way: by tables, by name, and by threads of its own.
 REPLACED = re.compile(
-    r"batch_(?!pack|count|free).*|results_(?!pack|count|free).*|consumer_set_.*|config_get"
+    r"batch_(?!pack|count|free|new).*|results_(?!pack|count|free).*|consumer_set_.*|config_get"
     r"|consumer_settle_each|consumer_start|consumer_on_event|producer_on_results"
     r"|producer_readiness_descriptor|producer_on_event|event_report_failure"
     r"|producer_on_check|producer_reply|producer_around_send|consumer_around_handler|sending_.*"

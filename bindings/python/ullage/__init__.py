@@ -1,4 +1,7 @@
-"""A client for Apache RocketMQ: `Consumer`, `Producer` and `Admin`. See docs/python.md."""
+"""A client for Apache RocketMQ: `Consumer`, `Producer`, `Reader` and `Admin`.
+
+See docs/python.md.
+"""
 
 from ._admin import Admin
 from ._constants import ErrorCode, EventKind, Outcome, SendStatus, TransactionState
@@ -22,6 +25,7 @@ from ._native import lib as _lib
 from ._outgoing import OutgoingMessage
 from ._producer import Producer
 from ._queue import Queue
+from ._reader import Reader
 from ._results import SendResult
 from ._transactions import Transaction
 from ._view import MessageView
@@ -46,6 +50,7 @@ __all__ = [
     "OutgoingMessage",
     "Producer",
     "Queue",
+    "Reader",
     "SendResult",
     "SendStatus",
     "Sending",

@@ -1,4 +1,4 @@
-"""What consumers, producers and admins have in common."""
+"""What consumers, producers, readers and admins have in common."""
 
 from __future__ import annotations
 

@@ -18,7 +18,6 @@ from typing import Any, Generic, TypeVar, Union
 from ._awaiting import in_thread
 from ._client import CLOSE_SECONDS, Client
 from ._constants import Outcome
-from ._errors import invalid
 from ._events import Allocator, Listener, serve_events
 from ._hooks import AroundHandler
 from ._iteration import iterate, iterate_async, readiness_descriptor
@@ -26,7 +25,16 @@ from ._member import WIND_DOWN_MS, Member
 from ._message import Message, Table
 from ._native import call, fetch_text, lib
 from ._queue import Position, Queue, fetch_queues, position_arguments, scope_arguments
-from ._values import Duration, FilePath, check_callback, configure, integer, milliseconds, text
+from ._values import (
+    Duration,
+    FilePath,
+    check_callback,
+    configure,
+    integer,
+    milliseconds,
+    tag_filter,
+    text,
+)
 from ._waiting import Deadline, interruptible, start_thread
 from ._workers import Workers
 
@@ -77,7 +85,9 @@ class Consumer(Client):
     `environment=True` first reads `NAMESRV_ADDR` and variables such as `ULLAGE_GROUP`.
 
     `on_event(event)` is called on one thread, in order. A revoked queue is committed only after
-    it returns. `allocate(queues, members, own_index)` returns this member's share of a topic.
+    it returns. With `confirm_assign=True` it can `seek` assigned queues before they start, and is
+    asked again if it raises. `allocate(queues, members, own_index)` returns this member's share
+    of a topic.
 
     `around_handler(handling)` is called before each call of a handler and each `with message:`
     block, on that thread. It may return a function, which is called afterwards with the outcome and
@@ -128,9 +138,7 @@ class Consumer(Client):
 
         A topic that does not exist is logged, and awaited.
         """
-        if not isinstance(tags, str) and not (tags := "||".join(tags)):
-            raise invalid('the list of tags is empty; "*" stands for every message')
-        call(lib.consumer_subscribe, self._member.handle, text(topic, "topic"), text(tags, "tags"))
+        call(lib.consumer_subscribe, self._member.handle, text(topic, "topic"), tag_filter(tags))
 
     def subscribe_sql(self, topic: str, expression: str) -> None:
         """Subscribes with an SQL92 filter on properties, such as "amount > 100"."""

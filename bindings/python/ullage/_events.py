@@ -26,7 +26,7 @@ _LEVELS: dict[int, int] = {
 
 
 class Event(NamedTuple):
-    """Something that happened to a consumer or a producer."""
+    """Something that happened to a consumer, a producer or a reader."""
 
     kind: int
     """An `EventKind`."""
@@ -55,10 +55,11 @@ def serve_events(member: Member, on_event: Listener, allocate: Allocator) -> Non
         member.threads.discard(threading.current_thread())
 
 
-def serve_producer_events(producer: Owned, on_event: Listener) -> None:
+def serve_notices(poll: object, client: Owned, on_event: Listener) -> None:
+    """For a producer or a reader, whose events need no answer."""
     with until_stopped():
         while True:
-            if native := create(lib.producer_poll_event, lib.event_free, producer, _POLL_MS):
+            if native := create(poll, lib.event_free, client, _POLL_MS):
                 event = _read(native)
                 try:
                     log.log(_level(event), "%s", event.text)
@@ -92,8 +93,8 @@ def _serve(member: Member, native: Owned, on_event: Listener, allocate: Allocato
             on_event(event)
     except BaseException:
         log.exception("a callback failed at the event: %s", event.text)
-        if event.kind == EventKind.ALLOCATE:
-            return  # With no share there is no answer, and the library asks again.
+        if event.kind in (EventKind.ALLOCATE, EventKind.ASSIGNED):
+            return  # With no share or start there is no answer, and the library asks again.
     if lib.event_needs_answer(native):
         # If a fault refuses the answer, the event that reports the fault is yet to be served.
         with until_stopped():

@@ -146,7 +146,7 @@ async def iterate_async(
             # The descriptor also stays readable while events wait for their own thread.
             if was_woken:
                 await asyncio.sleep(EARLY_RETURN_PAUSE_SECONDS)
-            await _readable(member, idleness.wait_seconds())
+            await readable(readiness_descriptor(member), idleness.wait_seconds())
             was_woken = True
 
 
@@ -156,12 +156,12 @@ def readiness_descriptor(member: Member) -> int:
     return descriptor.value
 
 
-async def _readable(member: Member, timeout: float) -> None:
+async def readable(watched: int, timeout: float) -> None:
     import asyncio
 
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     # An event loop keeps one reader for each descriptor, and several tasks may be waiting.
-    descriptor = os.dup(readiness_descriptor(member))
+    descriptor = os.dup(watched)
     timer = loop.call_later(timeout, ready.set)
     try:
         loop.add_reader(descriptor, ready.set)

@@ -49,6 +49,14 @@ def _current_task() -> object:
         return None
 
 
+def outcome_of_block(kind: type[BaseException] | None) -> Outcome:
+    """That of a `with` block which ends with this kind of exception."""
+    if kind is None:
+        return Outcome.ACK
+    # The rest interrupt the work from outside: Ctrl-C, cancellation, a generator's end.
+    return Outcome.RETRY if issubclass(kind, (Exception, SystemExit)) else Outcome.RELEASE
+
+
 class Message(MessageView):
     """A message that a consumer has received.
 
@@ -72,7 +80,7 @@ class Message(MessageView):
         self._block: tuple[int, object] | None = None
         self.body = body
 
-    def __enter__(self) -> Message:  # noqa: PYI034 (it has no subclasses)
+    def __enter__(self) -> Message:  # noqa: PYI034 (users make no subclasses)
         table = self._table
         self._block = get_ident(), table.reader[1] and _current_task()
         if hook := table.member.hook:
@@ -88,10 +96,8 @@ class Message(MessageView):
             if kind is None:
                 self.ack()
             else:
-                # The rest interrupt the work from outside: Ctrl-C, cancellation, a generator's end.
-                has_failed = issubclass(kind, (Exception, SystemExit))
                 with suppress(StateError):
-                    self._settle(Outcome.RETRY if has_failed else Outcome.RELEASE)
+                    self._settle(outcome_of_block(kind))
         except ClosedError:
             return  # The close has reported it as unsettled.
         finally:

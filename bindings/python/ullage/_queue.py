@@ -46,6 +46,12 @@ def scope_arguments(scope: Queue | str | None) -> tuple[bytes | None, bytes | No
     return text(scope, "topic"), None, 0
 
 
+def queue_arguments(queue: Queue) -> tuple[bytes | None, bytes | None, int]:
+    if not isinstance(queue, Queue):
+        raise TypeError(f"the queue must be a Queue, not {type(queue).__name__}")
+    return scope_arguments(queue)
+
+
 def position_arguments(position: Position) -> tuple[int, int]:
     if isinstance(position, datetime):
         return Seek.TIME, unix_ms(position, "the position")

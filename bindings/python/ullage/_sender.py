@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 
-from ._events import Listener, serve_producer_events
+from ._events import Listener, serve_notices
 from ._futures import Futures
 from ._native import Owned, call, create, lib
 from ._transactions import Checker, poll_check, serve_checks
@@ -19,7 +19,8 @@ class Sender:
         self.handle = handle = create(lib.producer_new, lib.producer_free, config)
         self.futures = Futures(handle)
         try:
-            self._threads = [start_thread("ullage-events", serve_producer_events, handle, on_event)]
+            notices = lib.producer_poll_event, handle, on_event
+            self._threads = [start_thread("ullage-events", serve_notices, *notices)]
             if checker:
                 poll_check(handle, 0)  # From here on it has a checker, and may send transactions.
                 self._threads.append(start_thread("ullage-checks", serve_checks, handle, checker))

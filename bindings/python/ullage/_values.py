@@ -6,7 +6,7 @@ import inspect
 import math
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Union
 
@@ -30,6 +30,12 @@ def text(value: str, what: str) -> bytes:
         return value.encode()
     except UnicodeEncodeError:
         raise invalid(f"{what} is not valid Unicode") from None
+
+
+def tag_filter(tags: str | Iterable[str]) -> bytes:
+    if not isinstance(tags, str) and not (tags := "||".join(tags)):
+        raise invalid('the list of tags is empty; "*" stands for every message')
+    return text(tags, "tags")
 
 
 def integer(value: int, what: str, low: int = 0, high: int = 2**31 - 1) -> int:

@@ -59,7 +59,7 @@ def _spell_host(host: bytes) -> str:
 
 
 class MessageView:
-    """A message to read: a reply, the half message of a check, or a consumer's `Message`.
+    """A message to read: a reader's, a reply, the half message of a check, or a consumer's `Message`.
 
     Its fields stay readable for as long as you keep it. Text that its sender did not write as
     UTF-8 has U+FFFD in place of the bad bytes.
@@ -193,12 +193,17 @@ class MessageView:
         )
 
 
+def views_of_batch(batch: c_void_p) -> list[MessageView]:
+    """The batch may be empty, or NULL."""
+    if not lib.batch_count(batch):
+        return []
+    table = Packed()
+    return [MessageView(table, index, body) for index, body in enumerate(table.unpack(batch)[1])]
+
+
 def view_of_batch(batch: c_void_p) -> MessageView | None:
     """For a batch of one, or NULL."""
-    if not batch:
-        return None
-    table = Packed()
-    return MessageView(table, 0, table.unpack(batch)[1][0])
+    return next(iter(views_of_batch(batch)), None)
 
 
 def view_in_results(data: bytes, start: int) -> MessageView:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from .._abi import MockOptions
 from .._constants import ErrorCode
 from .._errors import failure
-from .._native import call, create, decode, lib
+from .._native import call, create, decode, fetch, lib
 from .._queue import Queue, scope_arguments
 from .._values import Duration, integer, milliseconds, text
+from .._view import MessageView, views_of_batch
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -65,9 +66,12 @@ class MockCluster:
 
     def _call(self, function: Any, *arguments: object) -> None:
         with self._lock:
-            if not self._handle:
-                raise failure(ErrorCode.CLOSED, "the mock cluster is closed")
+            self._check_open()
             call(function, self._handle, *arguments)
+
+    def _check_open(self) -> None:
+        if not self._handle:
+            raise failure(ErrorCode.CLOSED, "the mock cluster is closed")
 
     def create_topic(self, topic: str, queues: int = 4) -> None:
         """Creates or resizes a topic, with `queues` queues on every broker."""
@@ -118,6 +122,13 @@ class MockCluster:
         count = c_uint64()
         self._call(lib.mock_message_count, text(topic, "topic"), byref(count))
         return count.value
+
+    def sent(self, topic: str) -> list[MessageView]:
+        """Those messages, in the order in which they were stored."""
+        with self._lock:
+            self._check_open()
+            arguments = self._handle, text(topic, "topic")
+            return fetch(views_of_batch, lib.mock_sent, lib.batch_free, *arguments)
 
     def committed_offset(self, group: str, queue: Queue) -> int | None:
         """The offset that a group has committed on a queue, if any."""
