@@ -62,6 +62,20 @@ class CommandLine:
         assert process.returncode == 0
         return shown.decode()
 
+    def answering(self, answer: str, *arguments: object) -> tuple[int, str]:
+        """The exit status and the output of a command on a terminal where `answer` is typed."""
+        screen, terminal = pty.openpty()
+        shown = b""
+        with subprocess.Popen(
+            self.arguments(*arguments), stdin=terminal, stdout=terminal, stderr=terminal
+        ) as process:
+            os.close(terminal)
+            with suppress(OSError), open(screen, "r+b", buffering=0) as file:
+                file.write(f"{answer}\n".encode())
+                while chunk := file.read(4096):
+                    shown += chunk
+        return process.returncode, shown.decode()
+
     def start(self, *arguments: object) -> Child:
         return self._processes.start(*self.arguments(*arguments))
 

@@ -9,6 +9,7 @@ import resource
 import signal
 import socket
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -346,3 +347,63 @@ def test_a_running_consumer_rides_out_an_outage(ullage, mock):
     ullage.run("produce", "-t", "T", input=b"after\n")
     consumer.wait_until(lambda: b"after" in bodies(consumer.json_lines()), "the next message")
     assert consumer.stop(signal.SIGINT) == 0
+
+
+def test_on_a_terminal_a_command_that_destroys_says_what_and_asks(ullage):
+    ullage.run("produce", "-t", "T", "--count", 7)
+    ullage.run("reset", "-g", "G", "-t", "T", "--to", "first")
+    skip = "skip", "-g", "G", "-t", "T", "--queue", "broker-a:0", "--offset", 0
+    for command, loss in [
+        (("reset", "-g", "G", "-t", "T", "--to", "last"), "would skip 7 messages"),
+        (("group", "delete", "-g", "G"), "its offsets on T"),
+        (("topic", "resize", "-t", "T", "--queues", 1, "--force"), "unread messages"),
+        (("topic", "delete", "-t", "T"), "all its messages"),
+        (skip, "dead letters of G"),
+    ]:
+        status, shown = ullage.answering("", *command)
+        assert status == 1 and loss in shown and "nothing was changed" in shown
+    assert ullage.json("lag", "-g", "G")["lag"] == 7
+    assert ullage.answering(" Yes", "group", "delete", "-g", "G")[0] == 0
+    assert ullage.answering("no", "topic", "delete", "-t", "T", "--yes")[0] == 0
+    assert ullage.json_lines("group", "list") == ullage.json_lines("topic", "list") == []
+
+
+def test_consume_shows_when_a_message_was_born_and_stored(ullage):
+    before_ms = time.time_ns() // 10**6
+    ullage.run("produce", "-t", "T", "--keys", "k", input=b"x\x1b\n")
+    (message,) = ullage.read("G2", "T")
+    for name in "born_ms", "stored_ms":
+        assert abs(message[name] - before_ms) < 60_000
+    line = ullage.run(*CONSUME, "--long", "--count", 1).stdout.decode()
+    assert re.fullmatch(
+        r"broker-.:\d offset=0 born=\S+Z stored=\S+Z id=\w+ keys=k  x\\u\{1b}\n", line
+    )
+
+
+def test_bash_completes_commands_and_flags(built):
+    script = """source <("$0" completions bash)
+        COMP_WORDS=(ullage reset --dry) COMP_CWORD=2; _ullage ullage --dry reset; echo $COMPREPLY"""
+    assert subprocess.check_output(["bash", "-c", script, built.command]) == b"--dry-run\n"
+
+
+def test_peek_reads_any_stretch_and_follows(ullage):
+    def peek(*flags):
+        return numbers(ullage.json_lines("peek", "-t", "T", *flags))
+
+    ullage.run("produce", "-t", "T", "--count", 10, "--sharding-key", "k", "--tags", "paid")
+    everything = ullage.json_lines("peek", "-t", "T")
+    queue, sent = f"{everything[0]['broker']}:{everything[0]['queue']}", numbers(everything)
+    assert len(sent) == 10
+    assert peek("--queue", queue, "--from", 4, "--count", 2) == sent[4:6]
+    assert (peek("--last", 3), peek("--last", 99)) == (sent[-3:], sent)
+    assert peek("--from", everything[0]["stored_ms"], "--filter", "paid") == sent
+    assert peek("--from", "last") == peek("--from", 99) == peek("--filter", "void") == []
+    assert "no queue" in ullage.error("peek", "-t", "T", "--queue", "broker-a:9", status=2)
+    assert "malformed" in ullage.error("peek", "-t", "T", "--sql", "a >", status=2)
+
+    follower = ullage.start("peek", "-t", "T", "--last", 1, "--follow")
+    follower.wait_until(lambda: "offset=9 " in follower.stdout, "the last message")
+    ullage.run("produce", "-t", "T", input=b"news\n")
+    follower.wait_until(lambda: follower.stdout.endswith("  news\n"), "the new message")
+    assert follower.stop() == 0
+    assert ullage.json_lines("group", "list") == []

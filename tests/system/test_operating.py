@@ -44,7 +44,7 @@ def test_lag_ends_with_the_total_and_fails_above_a_limit(ullage):
 @pytest.mark.parametrize(
     "command",
     [("lag",), ("top",), ("doctor",), ("forecast",), ("plan", "-t", "T", "--to", 2)]
-    + [("reset", "-t", "T", "--to", "first"), ("dead-letters", "list"), ("dead-letters", "replay")],
+    + [("group", "show"), ("dead-letters", "list"), ("dead-letters", "replay")],
     ids=lambda command: command[0],
 )
 def test_an_unknown_or_malformed_group_is_named(ullage, command):

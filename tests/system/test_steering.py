@@ -1,6 +1,9 @@
 """Resizing, resetting, dead letters and allocation by traffic, on real clusters."""
 
+import shlex
 import time
+from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -104,6 +107,104 @@ def test_an_offline_and_a_running_group_are_reset(
     )
 
 
+def test_one_queue_of_a_running_group_is_reset_and_restored(
+    ullage, processes, cluster, topic, group, wait_until
+):
+    def reset(*flags):
+        rows = ullage.json_lines("reset", "-g", group, "-t", topic, *flags)
+        return [(it["broker"], it["previous"], it["offset"]) for it in rows]
+
+    def wait_for_offsets(*wanted):
+        stored = partial(cluster.admin.group_offsets, group, topic)
+        wait_until(lambda: tuple(stored().values()) == wanted, f"the offsets {wanted}")
+
+    queues = cluster.admin.create_topic(topic, 1)
+    for queue in queues:
+        fill(cluster.admin, topic, queue, b"x", [{}] * 5)
+    member = start_member(processes, cluster, topic, group, **PATIENT)
+    wait_for_offsets(5, 5)
+    assert reset("--to", "first", "--dry-run") == [("broker-a", 5, 0), ("broker-b", 5, 0)]
+    assert reset("--queue", "broker-b:0", "--to", 3) == [("broker-b", 5, 3)]
+    for queue in queues:
+        fill(cluster.admin, topic, queue, b"x", [{}])
+    wait_for_offsets(6, 6)
+    member.close_input()
+    member.wait()
+    counts = Counter((it["broker"], it["offset"]) for it in member.events("message"))
+    assert {place for place in counts if counts[place] > 1} == {("broker-b", 3), ("broker-b", 4)}
+
+    told = ullage.run("reset", "-g", group, "-t", topic, "--to", "first").stderr.decode()
+    wait_for_offsets(0, 0)
+    ullage.run(*shlex.split(told.partition(": ullage ")[2]))
+    assert ullage.read(group, topic) == []
+
+
+def test_a_group_that_has_not_started_is_placed(ullage, cluster, topic, unique):
+    for queue in cluster.admin.create_topic(topic, 1):
+        fill(cluster.admin, topic, queue, b"x", [{}] * 3)
+    for to, start, count in ("first", "last", 6), ("last", "first", 0):
+        group = unique("group")
+        ullage.run("reset", "-g", group, "-t", topic, "--to", to, "--dry-run")
+        assert "no broker knows it" in ullage.error("group", "show", "-g", group)
+        rows = ullage.json_lines("reset", "-g", group, "-t", topic, "--to", to)
+        assert [it["previous"] for it in rows] == [None, None]
+        assert len(ullage.read(group, topic, "-X", f"from={start}")) == count
+
+    group = unique("group")
+    ullage.run("reset", "-g", group, "-t", topic, "--queue", "broker-a:0", "--to", 2)
+    assert len(ullage.read(group, topic, "-X", "from=last")) == 1 + 3
+
+
+def test_a_java_owner_is_not_asked_for_what_it_cannot_do(
+    ullage, cluster, java, topic, group, wait_until
+):
+    (queue,) = cluster.admin.create_topic(topic, 1, brokers=["broker-a"])
+    fill(cluster.admin, topic, queue, b"x", [{}] * 3)
+    member = java.consumer(topic, group, blocked=True)
+    member.wait_until(member.owned, "the queue")
+    place = "-g", group, "-t", topic, "--queue", "broker-a:0"
+    assert "Java" in ullage.error("skip", *place, "--offset", 0)
+    if cluster.state.is_4:
+        assert "stop the group first" in ullage.error("reset", *place, "--to", 1)
+    member.kill()
+    wait_until(lambda: not cluster.admin.members(group), "the member to be gone")
+    assert ullage.json("reset", *place, "--to", 1)["offset"] == 1
+    assert "no member reads that queue" in ullage.error("skip", *place, "--offset", 1)
+
+
+def test_a_group_is_created_shown_and_deleted_with_all_that_it_has(
+    ullage, processes, cluster, topic, group, wait_until
+):
+    def groups():
+        return [it["group"] for it in ullage.json_lines("group", "list")]
+
+    def topics(*flags):
+        listed = (it["topic"] for it in ullage.json_lines("topic", "list", *flags))
+        return {name for name in listed if topic in name or group in name}
+
+    ullage.run("group", "create", "-g", group)
+    assert group in groups() and "TOOLS_CONSUMER" not in groups()
+    cluster.admin.update_group(group, retryMaxTimes=3)
+    ullage.run("group", "create", "-g", group)
+
+    queue, _ = cluster.admin.create_topic(topic, 1)
+    fill(cluster.admin, topic, queue, b"x", [{}, {"reject": "1"}])
+    member = start_member(processes, cluster, topic, group, **PATIENT)
+    wait_until(lambda: len(topics("--all")) == 3, "the retry and dead-letter topics")
+    assert topics() == {topic}
+    shown = ullage.json("group", "show", "-g", group)
+    assert (shown["members"], shown["topics"]) == (cluster.admin.members(group), [topic])
+    assert [it["max_retries"] for it in shown["brokers"]] == [3, 3]
+    assert "stop its members" in ullage.error("group", "delete", "-g", group)
+
+    member.close_input()
+    member.wait()
+    assert ullage.json("group", "delete", "-g", group) == {"deleted": group}
+    assert (group in groups(), topics("--all")) == (False, {topic})
+    assert "no broker knows it" in ullage.error("group", "show", "-g", group)
+    assert len(ullage.read(group, topic)) == 2
+
+
 def test_dead_letters_are_listed_and_replayed_once_to_their_own_group(
     ullage, processes, cluster, topic, group, unique, wait_until
 ):
@@ -135,7 +236,10 @@ def test_dead_letters_are_listed_and_replayed_once_to_their_own_group(
 
     assert replay("--limit", 3) == 3
     assert letters("--limit", 2) == texts[3:5]
-    assert [replay(), replay(), letters()] == [38, 0, []]
+    # These letters have no id from their sender, so the brokers' index does not know them.
+    assert replay("--id", texts[36]["id"]) == 1
+    assert letters() == [*texts[3:36], *texts[37:], binary]
+    assert [replay(), replay(), letters()] == [37, 0, []]
     again = ullage.json_lines("consume", "-g", group, "-t", topic, "--count", 41)
     assert {it["keys"] for it in again} == {"binary", *map(str, range(40))}
     assert {it["topic"] for it in again} == {topic}

@@ -3,7 +3,6 @@
 //! One thread receives and prints. The main thread watches events, signals and the clock, so that it can
 //! still close the consumer while standard output is blocked.
 
-mod format;
 mod printer;
 mod quota;
 mod start;
@@ -18,10 +17,10 @@ use crossbeam_channel::{Receiver, bounded, select, tick};
 use ullage::{Consumer, Event, EventKind};
 
 use crate::failure::{Failure, Result};
+use crate::format::Format;
 use crate::options::{Options, seconds};
 use crate::signals::{Signals, TICK};
 use crate::terminal::{note, say, warn};
-use format::Format;
 use printer::{Printer, Progress};
 use quota::Quota;
 use start::Start;
@@ -49,6 +48,9 @@ pub struct Arguments {
     /// Print each message as a JSON object
     #[arg(long)]
     json: bool,
+    /// Print each message's queue, offset, born and stored times, id, tag and keys before its body
+    #[arg(short, long, conflicts_with_all = ["json", "quiet"])]
+    long: bool,
     /// Print only the number of messages, at the end
     #[arg(short, long, conflicts_with = "json")]
     quiet: bool,
@@ -89,6 +91,7 @@ pub fn run(arguments: &Arguments, mut options: Options) -> Result<()> {
     let format = match arguments {
         Arguments { json: true, .. } => Format::Json,
         Arguments { quiet: true, .. } => Format::Nothing,
+        Arguments { long: true, .. } => Format::Long,
         _ => Format::Text,
     };
     let quota = Quota::new(arguments.count, options.is("ordering", "key")?);

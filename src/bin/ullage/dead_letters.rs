@@ -3,7 +3,7 @@
 use serde_json::json;
 use ullage::{Admin, DeadLetter};
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::listing::{self, excerpt, time_of};
 use crate::options::{Options, Subject};
 use crate::table::Table;
@@ -26,6 +26,9 @@ pub enum Action {
         /// Only the first N [default: all]
         #[arg(long, value_name = "N")]
         limit: Option<u64>,
+        /// Only the one with this id
+        #[arg(long, conflicts_with = "limit")]
+        id: Option<String>,
     },
 }
 
@@ -36,10 +39,24 @@ pub fn run(action: &Action, options: &Options) -> Result<()> {
             let letters = admin.dead_letters(&subject.group, *limit)?;
             listing::show(&letters, *limit, subject.json, print)
         }
-        Action::Replay { subject, limit } => match admin.replay_dead_letters(&subject.group, *limit)? {
-            replayed if subject.json => say_json(&json!({"replayed": replayed})),
-            replayed => say(format_args!("replayed {}", counted(replayed, "dead letter"))),
-        },
+        Action::Replay { subject, limit, id: None } => {
+            report(admin.replay_dead_letters(&subject.group, *limit)?, subject.json)
+        }
+        Action::Replay { subject: Subject { group, json }, id: Some(id), .. } => {
+            match admin.replay_dead_letter(group, id)? {
+                0 => Err(Failure::new(format_args!(
+                    "{group} has no dead letter {id} that is yet to be replayed"
+                ))),
+                replayed => report(replayed, *json),
+            }
+        }
+    }
+}
+
+fn report(replayed: u64, is_json: bool) -> Result<()> {
+    match is_json {
+        true => say_json(&json!({"replayed": replayed})),
+        false => say(format_args!("replayed {}", counted(replayed, "dead letter"))),
     }
 }
 

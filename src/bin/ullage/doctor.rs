@@ -3,6 +3,7 @@
 mod finding;
 mod flow;
 mod membership;
+mod pop;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +16,7 @@ use crate::failure::{Failure, Result};
 use crate::options::{Options, Subject, period};
 use crate::terminal::{counted, note, say, say_json};
 use crate::watch::Watch;
-use finding::{Finding, lasting};
+use finding::{Finding, NAMES_SHOWN, lasting};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -52,9 +53,10 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     } else if findings.is_empty() {
         say(format_args!("nothing is wrong with {group}"))?;
     } else {
-        for Finding { kind, problem, advice } in &findings {
+        for Finding { kind, problem, advice, commands } in &findings {
             say(format_args!("{kind}: {problem}"))?;
             say(format_args!("  {advice}"))?;
+            commands.iter().take(NAMES_SHOWN).try_for_each(|line| say(format_args!("    {line}")))?;
         }
     }
     match findings.len() {
@@ -74,11 +76,12 @@ fn examine(watch: &Watch, slow_pull_ms: f64) -> Vec<Finding> {
         .collect();
     findings.extend(membership::examine(watch));
     findings.extend(flow::examine(watch, slow_pull_ms));
+    findings.extend(pop::examine(watch));
     findings
 }
 
 fn unreachable(problem: String) -> Finding {
     let advice = "Check that the broker runs, and admits this user. Clients use the address that it registers, so behind NAT \
                   or in a container set its brokerIP1 to one that they can reach.";
-    Finding { kind: "unreachable_broker", problem, advice: advice.into() }
+    Finding::new("unreachable_broker", problem, advice)
 }

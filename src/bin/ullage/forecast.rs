@@ -84,10 +84,10 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
 fn print(report: &Report, forecast: &Forecast) -> Result<()> {
     let (arriving, finishing) = (rounded(report.rates.in_per_second), rounded(report.rates.out_per_second));
     say(format_args!(
-        "now: lag {}, {arriving}/s in, {finishing}/s out, {} of at most {}",
+        "now: lag {}, {arriving}/s in, {finishing}/s out, {}{}",
         whole(report.lag),
         counted(forecast.members as u64, "member"),
-        forecast.members_max
+        forecast.members_max.map(|most| format!(" of at most {most}")).unwrap_or_default()
     ))?;
     say(format_args!(
         "in {}: lag {}, and up to {}/s in until then, from {} of history",

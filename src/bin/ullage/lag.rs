@@ -6,7 +6,7 @@ use ullage::{Admin, GroupStatus};
 
 use crate::failure::{Failure, Result};
 use crate::options::{Options, Subject, seconds};
-use crate::table::{Table, short_ids, span, whole};
+use crate::table::{Table, readers, span, whole};
 use crate::terminal::{say, say_json};
 
 #[derive(clap::Args)]
@@ -54,9 +54,12 @@ fn print(status: &GroupStatus) -> Result<()> {
             queue.committed_offset.to_string(),
             whole(queue.lag),
             queue.lag_ms.map(span).unwrap_or_default(),
-            short_ids(&queue.owners),
+            readers(queue),
         ]);
     }
     table.print()?;
+    if status.pop {
+        say(format_args!("in flight {}", status.in_flight))?;
+    }
     say(format_args!("lag {}", status.lag))
 }

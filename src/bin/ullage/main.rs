@@ -1,20 +1,27 @@
 //! The `ullage` command.
 
+mod consent;
 mod consume;
 mod dead_letters;
 mod demo;
 mod doctor;
 mod exporter;
 mod failure;
+mod find;
 mod forecast;
+mod format;
+mod group;
 mod lag;
 mod listing;
 mod mock;
 mod options;
+mod peek;
+mod places;
 mod plan;
 mod produce;
 mod reset;
 mod signals;
+mod skip;
 mod table;
 mod terminal;
 mod top;
@@ -25,6 +32,7 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 
 use failure::Result;
 use options::Options;
@@ -43,13 +51,20 @@ enum Command {
     Demo,
     /// Run a cluster in memory, and print its name server's address
     Mock(mock::Arguments),
-    /// Create, resize, delete or describe a topic
+    /// List, create, resize, delete or describe topics
     #[command(subcommand)]
     Topic(topic::Action),
+    /// List, describe, create or delete consumer groups
+    #[command(subcommand)]
+    Group(group::Action),
     /// Send a message for each line of standard input, or generated ones
     Produce(produce::Arguments),
     /// Join a group, and print a line for each message
     Consume(consume::Arguments),
+    /// Print a topic's messages without joining a group
+    Peek(peek::Arguments),
+    /// Find messages by key or id, and what has become of them in a group
+    Find(find::Arguments),
     /// Print how far a group is behind
     Lag(lag::Arguments),
     /// Watch a group's queues, members and brokers
@@ -62,14 +77,22 @@ enum Command {
     Forecast(forecast::Arguments),
     /// Serve groups' lag and forecasts to Prometheus
     Exporter(exporter::Arguments),
-    /// Move a group to the start or end of a topic, or to a time
+    /// Move a group to the start or end of a topic or a queue, or to a time or an offset
     Reset(reset::Arguments),
+    /// Move one message to a running group's dead letters
+    Skip(skip::Arguments),
     /// List or replay the messages that a group gave up on
     #[command(subcommand)]
     DeadLetters(dead_letters::Action),
     /// List or resume the transactions that brokers gave up on
     #[command(subcommand)]
     Transactions(transactions::Action),
+    /// Print a script that completes this command's words in a shell
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -92,6 +115,9 @@ fn run(matches: &ArgMatches) -> Result<()> {
         Command::Demo => demo::run(),
         Command::Mock(arguments) => mock::run(&arguments),
         Command::Topic(action) => topic::run(&action, &options),
+        Command::Group(action) => group::run(&action, &options),
+        Command::Peek(arguments) => peek::run(&arguments, &options),
+        Command::Find(arguments) => find::run(&arguments, &options),
         Command::Produce(arguments) => produce::run(arguments, &options),
         Command::Consume(arguments) => consume::run(&arguments, options),
         Command::Lag(arguments) => lag::run(&arguments, &options),
@@ -101,7 +127,16 @@ fn run(matches: &ArgMatches) -> Result<()> {
         Command::Forecast(arguments) => forecast::run(&arguments, &options),
         Command::Exporter(arguments) => exporter::run(&arguments, &options),
         Command::Reset(arguments) => reset::run(&arguments, &options),
+        Command::Skip(arguments) => skip::run(&arguments, &options),
         Command::DeadLetters(action) => dead_letters::run(&action, &options),
         Command::Transactions(action) => transactions::run(&action, &options),
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+/// Through a buffer, since the generator panics if a write fails.
+fn print_completions(shell: Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Options::add_to(CommandLine::command()), "ullage", &mut script);
+    terminal::print(&script)
 }

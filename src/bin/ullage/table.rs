@@ -1,6 +1,7 @@
 //! Columns of text, and numbers as people read them.
 
 use console::{Alignment, measure_text_width, pad_str};
+use ullage::QueueStatus;
 
 use crate::failure::Result;
 use crate::terminal;
@@ -78,6 +79,11 @@ pub fn short_id(id: &str) -> String {
 
 pub fn short_ids(ids: &[String]) -> String {
     ids.iter().map(|id| short_id(id)).collect::<Vec<_>>().join(",")
+}
+
+/// Who reads a queue.
+pub fn readers(queue: &QueueStatus) -> String {
+    if queue.pop && queue.owners.is_empty() { "(pop)".into() } else { short_ids(&queue.owners) }
 }
 
 #[cfg(test)]

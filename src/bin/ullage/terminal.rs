@@ -41,6 +41,13 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// A call of this command that can be pasted into a shell.
+pub fn command_line(arguments: &[&str]) -> String {
+    let quoted =
+        arguments.iter().map(|word| shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default());
+    format!("ullage {}", Vec::from_iter(quoted).join(" "))
+}
+
 /// For text that goes into a layout, which a tab would upset too.
 pub fn escaped(text: &str) -> String {
     String::from_utf8_lossy(&line_of(text)).trim_end_matches('\n').replace('\t', "\\t")

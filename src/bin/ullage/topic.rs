@@ -1,14 +1,19 @@
-//! `ullage topic`: creates, resizes, deletes and describes topics.
+//! `ullage topic`: lists, creates, resizes, deletes and describes topics.
 
-use ullage::{Admin, Resize, TopicBroker, TopicType, Unread, Unsearched, Waiting};
+use serde_json::json;
+use ullage::{Admin, ErrorCode, Resize, TopicBroker, TopicType, Unread, Unsearched, Waiting};
 
+use crate::consent::Consent;
 use crate::failure::{Failure, Result};
+use crate::listing::Names;
 use crate::options::Options;
 use crate::table::{Table, whole};
 use crate::terminal::{counted, note, say, say_json, say_json_lines};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
+    /// List the topics
+    List(Names),
     /// Create a topic on every master, or give it more queues
     Create {
         /// The topic
@@ -20,6 +25,9 @@ pub enum Action {
         /// The messages that a proxy lets through: normal, fifo, delay or transaction
         #[arg(long = "type", value_name = "TYPE")]
         topic_type: Option<TopicType>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Change a topic's number of queues. Shrinking takes two runs, so that no message is stranded
     Resize {
@@ -32,6 +40,8 @@ pub enum Action {
         /// Remove queues at once, though their unread and delayed messages are lost
         #[arg(long)]
         force: bool,
+        #[command(flatten)]
+        consent: Consent,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -41,6 +51,11 @@ pub enum Action {
         /// The topic
         #[arg(short, long)]
         topic: String,
+        #[command(flatten)]
+        consent: Consent,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// List the brokers that have a topic
     Route {
@@ -56,23 +71,42 @@ pub enum Action {
 pub fn run(action: &Action, options: &Options) -> Result<()> {
     let admin = Admin::new(options.for_cluster()?)?;
     match action {
-        Action::Create { topic, queues, topic_type } => {
+        Action::List(names) => names.show("topic", &admin.topics(names.all)?),
+        Action::Create { topic, queues, topic_type, json } => {
             match topic_type {
                 Some(topic_type) => admin.create_typed_topic(topic, Some(*queues), *topic_type)?,
                 None => admin.create_topic(topic, Some(*queues))?,
             }
+            if *json {
+                return say_json(&json!({"created": topic}));
+            }
             say(format_args!("created {topic} with {} on each master", counted((*queues).into(), "queue")))
         }
-        Action::Resize { topic, queues, force, json } => {
+        Action::Resize { topic, queues, force, consent, json } => {
+            if *force {
+                consent.obtain(|| Ok(format!("This removes the queues of {topic} from number {queues} on, with their unread messages.")))?;
+            }
             report(&admin.resize_topic(topic, *queues, *force)?, topic, *queues, *json)
         }
-        Action::Delete { topic } => {
+        Action::Delete { topic, consent, json } => {
+            consent.obtain(|| loss(&admin, topic))?;
             admin.delete_topic(topic)?;
-            say(format_args!("deleted {topic}"))
+            if *json { say_json(&json!({"deleted": topic})) } else { say(format_args!("deleted {topic}")) }
         }
         Action::Route { topic, json: true } => say_json_lines(&admin.route(topic)?),
         Action::Route { topic, json: false } => print_table(&admin.route(topic)?),
     }
+}
+
+fn loss(admin: &Admin, topic: &str) -> Result<String> {
+    let brokers = match admin.route(topic) {
+        Err(error) if error.code() == ErrorCode::TopicNotFound => Vec::new(),
+        route => route?,
+    };
+    let brokers = counted(brokers.len() as u64, "broker");
+    Ok(format!(
+        "This deletes the topic {topic} from {brokers}, with all its messages and every group's offsets on it."
+    ))
 }
 
 fn report(resize: &Resize, topic: &str, queues: u32, json: bool) -> Result<()> {

@@ -27,6 +27,8 @@ pub struct Report {
     pub lag_ms: u64,
     pub complete: bool,
     pub broadcast: bool,
+    pub pop: bool,
+    pub in_flight: u64,
     #[serde(flatten)]
     pub rates: Rates,
     pub queues: Vec<QueueRow>,
@@ -208,11 +210,18 @@ impl Watch {
         let queues: Vec<_> = now.queues.iter().map(queue_row).collect();
         let member_row = |member: &MemberStatus| {
             let own = || queues.iter().filter(|queue| queue.status.owners.contains(&member.id));
+            // Brokers do not tell a POP member's part of the queues' rates.
+            let popped =
+                member.topics.iter().filter(|topic| topic.pop).map(|topic| topic.succeeded_per_second);
+            let rates = match popped.reduce(|a, b| a + b) {
+                Some(rate) => Rates { in_per_second: None, out_per_second: Some(rate) },
+                None => Rates::total(own()),
+            };
             MemberRow {
                 status: member.clone(),
                 queues: own().filter(|queue| !is_retry(&queue.status.topic)).count(),
                 lag: own().fold(0, |sum, queue| queue.status.lag.saturating_add(sum)),
-                rates: Rates::total(own()),
+                rates,
             }
         };
         let broker_row = |broker: &BrokerStatus| {
@@ -232,6 +241,8 @@ impl Watch {
             lag_ms: now.lag_ms,
             complete: now.complete,
             broadcast: now.broadcast,
+            pop: now.pop,
+            in_flight: now.in_flight,
             rates: Rates::total(queues.iter()),
             members: now.members.iter().map(member_row).collect(),
             brokers: now.brokers.iter().map(broker_row).collect(),

@@ -7,7 +7,7 @@ use crate::allocate::is_popping;
 use crate::cluster::{BrokerRoute, node_address, parse_route_reply};
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
-use crate::names::popped_topic;
+use crate::names::{RETRY_PREFIX, popped_topic};
 use crate::queue::Queue;
 use crate::wire::Frame;
 use crate::wire::codes::{VERSION_5, request, response};
@@ -307,14 +307,16 @@ impl Admin {
         Ok(described.unzip())
     }
 
-    fn topics_of(&self, info: &RunningInfo, pops_all: bool) -> Vec<MemberTopic> {
+    fn topics_of(&self, info: &RunningInfo, is_ours_popping: bool) -> Vec<MemberTopic> {
         let mut topics = Vec::new();
         for subscription in &info.subscription_set {
             let figures = info.status_table.get(&subscription.topic).copied().unwrap_or_default();
             let entries = info.mq_pop_table.iter().filter(|(queue, _)| queue.topic == subscription.topic);
             let popped: Vec<_> = entries.map(|(_, entry)| entry).collect();
             topics.push(MemberTopic {
-                pop: pops_all || popped.iter().any(|it| !it.dropped),
+                // POP members pull the retry topic. Ours are known by their ids, even before they have queues.
+                pop: (is_ours_popping && !subscription.topic.starts_with(RETRY_PREFIX))
+                    || popped.iter().any(|it| !it.dropped),
                 in_flight: sum(popped.iter().map(|it| it.wait_ack_count.max(0) as u64)),
                 state: popped.iter().find_map(|it| it.ullage_state.clone()),
                 limit: popped.iter().find_map(|it| it.ullage_limit.clone()),

@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 
 use ullage::{Consumer, ErrorCode, Message, Outcome, Token};
 
-use super::format::Format;
 use super::quota::Quota;
 use crate::failure::{Failure, Result};
+use crate::format::Format;
 
 /// Messages that are ready together share a write, up to these sizes.
 const WRITE_BYTES: usize = 32 << 10;

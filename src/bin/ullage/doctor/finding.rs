@@ -7,13 +7,21 @@ use ullage::{GroupStatus, QueueStatus};
 
 use crate::watch::Watch;
 
-const NAMES_SHOWN: usize = 8;
+pub const NAMES_SHOWN: usize = 8;
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
     pub kind: &'static str,
     pub problem: String,
     pub advice: String,
+    /// Commands that the advice speaks of.
+    pub commands: Vec<String>,
+}
+
+impl Finding {
+    pub fn new(kind: &'static str, problem: String, advice: impl Into<String>) -> Finding {
+        Finding { kind, problem, advice: advice.into(), commands: Vec::new() }
+    }
 }
 
 /// What `find` finds in every sample, with its last value. A rebalance under way is no fault.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ullage::{GroupStatus, MemberStatus, QueueStatus};
 
 use super::finding::{Finding, allocates_by_traffic, label, lasting, listed};
+use crate::skip;
 use crate::table::{rounded, short_id, short_ids, span, whole};
 use crate::watch::{Change, QueueName, Watch, changes, is_retry, position, unfinished};
 
@@ -15,6 +16,8 @@ const HOT_DEVIATIONS: f64 = 4.0;
 const HOT_MESSAGES_MIN: f64 = 100.0;
 /// A held pull does not wake for messages that its filter drops, so the offset rests until the pull ends.
 const FILTERED_REST_MS: u64 = 60_000;
+/// Members pass on only the text of an error. These words are those of `MessageHeld`.
+const HELD_WORDS: &str = " holds up ";
 
 pub(super) fn examine(watch: &Watch, slow_pull_ms: f64) -> Vec<Finding> {
     let mut findings = Vec::from_iter(slow_pulls(watch, slow_pull_ms));
@@ -35,13 +38,8 @@ fn slow_pulls(watch: &Watch, threshold_ms: f64) -> Option<Finding> {
     let describe = |((id, topic), ms): (&(&String, &String), &f64)| {
         format!("{} ms for {topic} at {}", rounded(*ms), short_id(id))
     };
-    (!slow.is_empty()).then(|| Finding {
-        kind: "slow_pulls",
-        problem: format!("a pull takes {}", listed(slow.iter().map(describe))),
-        advice: "Look at the network between member and broker, and at the broker's disk: old messages are read from it. \
-                 `zone` keeps members near their brokers."
-            .into(),
-    })
+    (!slow.is_empty()).then(|| Finding::new("slow_pulls", format!("a pull takes {}", listed(slow.iter().map(describe))), "Look at the network between member and broker, and at the broker's disk: old messages are read from it. \
+                 `zone` keeps members near their brokers."))
 }
 
 /// Java's figure includes the wait for a message, unless more are always there to be pulled.
@@ -57,14 +55,11 @@ fn hot_queues(watch: &Watch) -> Vec<Finding> {
     let steps: Vec<_> = watch.steps().map(|(before, after)| hot_in(before, after)).collect();
     let mut lasting = steps.last().cloned().unwrap_or_default();
     lasting.retain(|name, _| steps.iter().all(|step| step.contains_key(name)));
+    let advice = "Its owner carries more than the others. Choose a sharding key with more values. Under \
+                  `allocation=traffic` that owner gets fewer other queues, and `ordering=key` runs its keys side by side.";
     let finding = |(queue, share): (&QueueStatus, f64)| {
-        Finding {
-        kind: "hot_queue",
-        problem: format!("{} gets {:.0}% of its topic's messages", label(queue), share * 100.0),
-        advice: "Its owner carries more than the others. Choose a sharding key with more values. Under \
-                 `allocation=traffic` that owner gets fewer other queues, and `ordering=key` runs its keys side by side."
-            .into(),
-    }
+        let problem = format!("{} gets {:.0}% of its topic's messages", label(queue), share * 100.0);
+        Finding::new("hot_queue", problem, advice)
     };
     lasting.into_values().map(finding).collect()
 }
@@ -84,7 +79,7 @@ fn hot_in<'a>(
             let stands_out = arrived >= HOT_MESSAGES_MIN.max(HOT * others + HOT_DEVIATIONS * arrived.sqrt());
             // Allocation by traffic makes up for any queue that is within one member's share.
             let is_made_up_for = allocates_by_traffic(after) && arrived * after.members.len() as f64 <= total;
-            if stands_out && !is_made_up_for {
+            if stands_out && !is_made_up_for && !change.after.pop {
                 hot.insert(*name, (change.after, arrived / total));
             }
         }
@@ -103,36 +98,52 @@ fn stuck_offsets(watch: &Watch) -> Vec<Finding> {
             .any(|it| it.topic == queue.topic && it.filter != "*");
         let may_rest =
             is_filtered && queue.held_messages == 0 && queue.lag_ms.unwrap_or(0) < FILTERED_REST_MS;
-        change.is_stalled() && !change.before.owners.is_empty() && !queue.owners.is_empty() && !may_rest
+        change.is_stalled()
+            && !queue.pop
+            && !change.before.owners.is_empty()
+            && !queue.owners.is_empty()
+            && !may_rest
     };
-    let mut by_cause = BTreeMap::<String, Vec<String>>::new();
+    let mut by_cause = BTreeMap::<String, (Vec<String>, Vec<String>)>::new();
     for Change { after: queue, .. } in changes(watch.first(), status).into_values().filter(is_stuck) {
         let age = queue.lag_ms.map(|age| format!(", {} old", span(age))).unwrap_or_default();
         let (owners, lag) = (short_ids(&queue.owners), whole(unfinished(queue)));
-        let place = format!("{} at offset {} ({lag} waiting{age}; {owners})", label(queue), position(queue));
-        by_cause.entry(cause(queue)).or_default().push(place);
+        let (mut advice, is_unfinished) = cause(queue);
+        // Only our own members tell a state, and only they can skip.
+        let can_skip = is_unfinished && queue.state.is_some() && !status.broadcast;
+        if can_skip {
+            advice += " To give up on that one message, look at it with `ullage peek`, and move it to the dead letters:";
+        }
+        let (places, commands) = by_cause.entry(advice).or_default();
+        places.push(format!("{} at offset {} ({lag} waiting{age}; {owners})", label(queue), position(queue)));
+        commands.extend(can_skip.then(|| skip::line(&status.group, queue, position(queue))));
     }
-    let finding = |(advice, places)| Finding {
-        kind: "stuck_offset",
-        problem: format!("no progress in {}", listed(places)),
-        advice,
+    let finding = |(advice, (places, commands))| Finding {
+        commands,
+        ..Finding::new("stuck_offset", format!("no progress in {}", listed(places)), advice)
     };
     by_cause.into_iter().map(finding).collect()
 }
 
-fn cause(queue: &QueueStatus) -> String {
+/// With whether it is the message itself that holds the queue up.
+fn cause(queue: &QueueStatus) -> (String, bool) {
     let limit = queue.limit.as_deref();
-    match (queue.state.as_deref(), &queue.error, limit) {
+    let other = match (queue.state.as_deref(), &queue.error, limit) {
+        (_, Some(error), _) if error.contains(HELD_WORDS) => return (format!("The owner reports: {error}."), true),
         (_, Some(error), _) => format!("The owner's requests fail: {error}"),
         (Some("paused"), ..) => "The owner has paused it. Resume it there.".into(),
         (.., Some(limit)) if limit.contains("rate_limit") || limit == "memory_budget_bytes" => {
             format!("The owner is held back by `{limit}`. Raise it.")
         }
-        _ if queue.held_messages > 0 => format!(
-            "The owner has the message at that offset, and has not finished it{}. Look for a handler that hangs or \
-             keeps failing; `consume_timeout_ms` and `max_retries` bound those.",
-            limit.map(|limit| format!("; the rest waits for `{limit}`")).unwrap_or_default()
-        ),
+        _ if queue.held_messages > 0 => {
+            let rest = limit.map(|limit| format!("; the rest waits for `{limit}`")).unwrap_or_default();
+            let advice = format!(
+                "The owner has the message at that offset, and has not finished it{rest}. Look for a handler that hangs or \
+                 keeps failing; `consume_timeout_ms` and `max_retries` bound those."
+            );
+            return (advice, true);
+        }
         _ => "The owner pulls nothing. Check its log, its connection to that broker, and that it is not suspended.".into(),
-    }
+    };
+    (other, false)
 }

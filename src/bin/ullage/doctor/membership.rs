@@ -13,12 +13,11 @@ const UNEVEN: f64 = 1.1;
 
 pub(super) fn examine(watch: &Watch) -> Vec<Finding> {
     if watch.samples().all(|status| status.members.is_empty()) {
-        return vec![Finding {
-            kind: "no_members",
-            problem: format!("no member is running, and the lag is {}", whole(watch.last().lag)),
-            advice: "Start one. If one is running, check its group's name, namespace and name servers."
-                .into(),
-        }];
+        return vec![Finding::new(
+            "no_members",
+            format!("no member is running, and the lag is {}", whole(watch.last().lag)),
+            "Start one. If one is running, check its group's name, namespace and name servers.",
+        )];
     }
     let mut findings: Vec<_> = [silent_members(watch), repeated_ids(watch)].into_iter().flatten().collect();
     let differences = different_subscriptions(watch);
@@ -66,24 +65,20 @@ fn labels(queues: &[&QueueStatus]) -> String {
 
 fn silent_members(watch: &Watch) -> Option<Finding> {
     let silent = members(watch, |_, member| member.error.is_some())?;
-    Some(Finding {
-        kind: "silent_member",
-        problem: format!("no description comes from {}: {}", ids(&silent), silent[0].error.as_ref()?),
-        advice: "A frozen process keeps its queues until the broker drops it: restart it. Until every member answers, \
-                 unowned queues cannot be found."
-            .into(),
-    })
+    Some(Finding::new(
+        "silent_member",
+        format!("no description comes from {}: {}", ids(&silent), silent[0].error.as_ref()?),
+        "A frozen process keeps its queues until the broker drops it: restart it. Until every member answers, \
+                 unowned queues cannot be found.",
+    ))
 }
 
 fn repeated_ids(watch: &Watch) -> Option<Finding> {
-    Some(Finding {
-        kind: "repeated_id",
-        problem: format!(
-            "several clients use the id {}",
-            ids(&members(watch, |_, member| member.connections > 1)?)
-        ),
-        advice: "They read the same queues and leave others unread. Give each its own instance name.".into(),
-    })
+    Some(Finding::new(
+        "repeated_id",
+        format!("several clients use the id {}", ids(&members(watch, |_, member| member.connections > 1)?)),
+        "They read the same queues and leave others unread. Give each its own instance name.",
+    ))
 }
 
 fn different_subscriptions(watch: &Watch) -> Vec<Finding> {
@@ -102,13 +97,12 @@ fn different_subscriptions(watch: &Watch) -> Vec<Finding> {
     let finding = |(topic, camps): (&str, BTreeMap<String, Vec<&MemberStatus>>)| {
         let camps: Vec<_> =
             camps.iter().map(|(filter, members)| format!("{filter} at {}", ids(members))).collect();
-        Finding {
-            kind: "different_subscriptions",
-            problem: format!("members differ on {topic}: {}", camps.join("; ")),
-            advice: "Members of this library then leave queues to a peer or hold them, and other clients skip messages. \
-                     Give every member the same subscriptions, or use two groups."
-                .into(),
-        }
+        Finding::new(
+            "different_subscriptions",
+            format!("members differ on {topic}: {}", camps.join("; ")),
+            "Members of this library then leave queues to a peer or hold them, and other clients skip messages. \
+                     Give every member the same subscriptions, or use two groups.",
+        )
     };
     differing.into_iter().map(finding).collect()
 }
@@ -127,13 +121,12 @@ fn subscription(member: &MemberStatus, topic: &str) -> String {
 }
 
 fn forbidden_queues(watch: &Watch) -> Option<Finding> {
-    Some(Finding {
-        kind: "forbidden_queue",
-        problem: format!("no member may read {}", labels(&queues(watch, |_, queue| queue.forbidden)?)),
-        advice: "The topic or its broker has lost its read permission. Give it back with `mqadmin updateTopicPerm -p 6`, \
-                 or in the broker's brokerPermission."
-            .into(),
-    })
+    Some(Finding::new(
+        "forbidden_queue",
+        format!("no member may read {}", labels(&queues(watch, |_, queue| queue.forbidden)?)),
+        "The topic or its broker has lost its read permission. Give it back with `mqadmin updateTopicPerm -p 6`, \
+                 or in the broker's brokerPermission.",
+    ))
 }
 
 fn unowned_queues(watch: &Watch) -> Option<Finding> {
@@ -142,46 +135,47 @@ fn unowned_queues(watch: &Watch) -> Option<Finding> {
         let all_answer = status.members.iter().all(|member| member.error.is_none());
         all_answer
             && !queue.forbidden
+            && !queue.pop
+            && queue.pop_retries_of.is_none()
             && queue.owners.is_empty()
             && (queue.lag > 0 || !is_retry(&queue.topic))
     })?;
-    Some(Finding {
-        kind: "unowned_queue",
-        problem: format!("no member reads {}", labels(&unowned)),
-        advice: "Give every member the same allocation strategy and subscriptions, and check that each reaches that \
-                 broker. An ordered group also waits up to 60 s for the lock of a member that crashed."
-            .into(),
-    })
+    Some(Finding::new(
+        "unowned_queue",
+        format!("no member reads {}", labels(&unowned)),
+        "Give every member the same allocation strategy and subscriptions, and check that each reaches that \
+                 broker. An ordered group also waits up to 60 s for the lock of a member that crashed.",
+    ))
 }
 
 fn doubly_owned_queues(watch: &Watch) -> Option<Finding> {
     let shared = queues(watch, |_, queue| queue.owners.len() > 1)?;
     let owners = listed(shared.iter().flat_map(|queue| &queue.owners).map(|id| short_id(id)));
-    Some(Finding {
-        kind: "doubly_owned_queue",
-        problem: format!("several of {owners} read {}", labels(&shared)),
-        advice: "Each message there is handled twice. Give every member the same allocation strategy, zones and name \
-                 servers, and let no fixed queues overlap."
-            .into(),
-    })
+    Some(Finding::new(
+        "doubly_owned_queue",
+        format!("several of {owners} read {}", labels(&shared)),
+        "Each message there is handled twice. Give every member the same allocation strategy, zones and name \
+                 servers, and let no fixed queues overlap.",
+    ))
 }
 
 fn idle_members(watch: &Watch) -> Option<Finding> {
     let idle = members(watch, |status, member| {
         let owns = |queue: &QueueStatus| !is_retry(&queue.topic) && queue.owners.contains(&member.id);
-        status.complete && member.error.is_none() && !status.queues.iter().any(owns)
+        let pops = member.topics.iter().any(|topic| topic.pop);
+        status.complete && member.error.is_none() && !pops && !status.queues.iter().any(owns)
     })?;
-    Some(Finding {
-        kind: "idle_member",
-        problem: format!("no queue is read by {}", ids(&idle)),
-        advice: "A queue has one reader. Add queues with `ullage topic resize`, or run fewer members.".into(),
-    })
+    Some(Finding::new(
+        "idle_member",
+        format!("no queue is read by {}", ids(&idle)),
+        "A queue has one reader. Add queues with `ullage topic resize`, or run fewer members.",
+    ))
 }
 
 fn uneven_member_counts(watch: &Watch) -> Vec<Finding> {
     let uneven = lasting(watch, |status| {
         let mut counts = BTreeMap::<&str, (usize, usize)>::new();
-        for queue in status.queues.iter().filter(|queue| !is_retry(&queue.topic)) {
+        for queue in status.queues.iter().filter(|queue| !is_retry(&queue.topic) && !queue.pop) {
             counts.entry(&queue.topic).or_insert((0, status.members.len())).0 += 1;
         }
         let applies = status.complete && !allocates_by_traffic(status);
@@ -192,17 +186,17 @@ fn uneven_member_counts(watch: &Watch) -> Vec<Finding> {
         let even = |count: &usize| is_even(queues, *count);
         let (fewer, more) =
             ((1..members).rfind(even).unwrap_or(1), (members..queues).find(even).unwrap_or(queues));
-        Finding {
-            kind: "uneven_member_count",
-            problem: format!(
+        Finding::new(
+            "uneven_member_count",
+            format!(
                 "{members} members do not divide the {queues} queues of {topic}: some get {} and some {}",
                 queues / members,
                 queues.div_ceil(members)
             ),
-            advice: format!(
+            format!(
                 "Run {fewer} or {more} members, or give the topic a multiple of {members} queues in all."
             ),
-        }
+        )
     };
     uneven.into_iter().map(finding).collect()
 }

@@ -3,7 +3,7 @@
 use ullage::GroupStatus;
 
 use super::*;
-use crate::watch::scene::{group, watch};
+use crate::watch::scene::{group, popping, watch};
 
 fn kinds(watch: &Watch) -> Vec<&'static str> {
     examine(watch, 250.0).iter().map(|finding| finding.kind).collect()
@@ -98,4 +98,53 @@ fn a_repeated_id_and_an_offline_group_are_named() {
     status.members[0].connections = 2;
     assert_eq!(steady(status), ["repeated_id"]);
     assert_eq!(steady(group(0, 4)), ["no_members"]);
+}
+
+#[test]
+fn pop_members_need_no_queues_but_must_not_share_them_with_an_owner() {
+    assert_eq!(steady(popping(group(8, 2))), [""; 0]);
+    let mut status = popping(group(3, 4));
+    assert_eq!(kinds(&watch(status.clone(), |id| if id == 0 { (100, 100) } else { (1, 1) })), [""; 0]);
+    status.members[0].topics[0].pop = false;
+    status.queues[0].owners.push("m0".into());
+    assert_eq!(steady(status), ["mixed_models"]);
+}
+
+#[test]
+fn a_popped_queue_may_rest_while_the_members_work_on_another() {
+    let with_backlogs = |backlogs: [i64; 2], finished| {
+        let mut status = popping(group(1, 2));
+        status.queues.iter_mut().zip(backlogs).for_each(|(queue, backlog)| queue.max_offset = backlog);
+        kinds(&watch(status, |id| if id == 0 { (0, 0) } else { (finished, finished) }))
+    };
+    assert_eq!(with_backlogs([9, 900], 5), [""; 0]);
+    assert_eq!(with_backlogs([9, 900], 0), ["stuck_offset"]);
+    assert_eq!(with_backlogs([9, 0], 5), ["stuck_offset"]);
+}
+
+#[test]
+fn a_pop_retry_topic_matters_only_while_messages_rest_in_it() {
+    let with_backlog = |backlog| {
+        let mut status = group(1, 2);
+        let retries = &mut status.queues[1];
+        (retries.topic, retries.pop_retries_of) = ("%RETRY%G_T".into(), Some("T".into()));
+        (retries.max_offset, retries.lag, retries.owners) = (backlog, backlog as u64, Vec::new());
+        kinds(&watch(status, |_| (0, 0)))
+    };
+    assert_eq!(with_backlog(0), [""; 0]);
+    assert_eq!(with_backlog(3), ["unread_pop_retries"]);
+}
+
+#[test]
+fn a_skip_is_offered_only_for_a_message_that_an_owner_of_ours_has_not_finished() {
+    let commands = |state: Option<&str>| {
+        let mut status = group(1, 1);
+        status.group = "a|b".into();
+        let queue = &mut status.queues[0];
+        (queue.committed_offset, queue.max_offset, queue.held_messages) = (4, 9, 5);
+        queue.state = state.map(String::from);
+        examine(&watch(status, |_| (0, 0)), 250.0).remove(0).commands
+    };
+    assert_eq!(commands(Some("flowing")), ["ullage skip -g 'a|b' -t T --queue a:0 --offset 4"]);
+    assert_eq!([commands(Some("paused")), commands(None)].concat(), [""; 0]);
 }

@@ -58,10 +58,36 @@ pub fn measure(watch: &Watch) -> BTreeMap<&str, Work> {
     measured
 }
 
+/// The members that share the popped queues.
+pub fn popping(status: &GroupStatus) -> Vec<&MemberStatus> {
+    status.members.iter().filter(|member| member.topics.iter().any(|topic| topic.pop)).collect()
+}
+
+/// The work of all POP members, in the steps that the same members began and ended behind.
+pub fn measure_pop(watch: &Watch) -> Work {
+    let mut measured = Work::default();
+    for (before, after) in watch.steps() {
+        let (earlier, members) = (popping(before), popping(after));
+        let are_same = earlier.iter().map(|it| &it.id).eq(members.iter().map(|it| &it.id));
+        let (Some(seconds), Some(member), true) = (seconds_between(before, after), members.first(), are_same)
+        else {
+            continue;
+        };
+        let popped: Vec<_> = changes(before, after).into_values().filter(|it| it.after.pop).collect();
+        let finished = total(&popped, Change::finished);
+        let waiting =
+            total(&popped, |it| unfinished(it.before)).min(total(&popped, |it| unfinished(it.after)));
+        if is_behind(member, waiting, finished / seconds) {
+            measured = measured.plus(Work(finished, seconds * members.len() as f64));
+        }
+    }
+    measured
+}
+
 /// Each member's queues; or none if it took, gave up or shared any.
 fn shares<'a>(before: &'a GroupStatus, after: &'a GroupStatus) -> BTreeMap<&'a str, Option<Vec<Change<'a>>>> {
     let mut shares = BTreeMap::<&str, Option<Vec<_>>>::new();
-    for change in changes(before, after).into_values() {
+    for change in changes(before, after).into_values().filter(|change| !change.after.pop) {
         if let ([owner], true) = (&change.after.owners[..], change.before.owners == change.after.owners) {
             shares.entry(owner).or_insert(Some(Vec::new())).iter_mut().for_each(|own| own.push(change));
         } else {

@@ -39,12 +39,21 @@ pub struct Forecast {
     pub drain_ms: Option<u64>,
     pub member_capacity: Option<f64>,
     pub members: usize,
-    pub members_max: usize,
+    /// None where members share messages, and not queues.
+    pub members_max: Option<usize>,
     /// The present number while the capacity is not known, and none in broadcast.
     pub members_needed: Option<usize>,
 }
 
-/// The queues of one member, which no other member can help with; or those of none.
+/// Who works on a queue.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Readers<'a> {
+    Owner(&'a str),
+    PopMembers,
+    Nobody,
+}
+
+/// The queues that have the same readers, whom no other member can help.
 struct Lane {
     backlog: f64,
     /// Of the group's arrivals.
@@ -62,7 +71,10 @@ pub fn remember(watch: &Watch, history: &mut History) {
         history.record(before.time_ms, after.time_ms, arrived / seconds);
     }
     history.move_to(watch.last().time_ms);
-    let work = capacity::measure(watch).into_values().fold(Work::default(), Work::plus);
+    let work = match watch.last().pop {
+        true => capacity::measure_pop(watch),
+        false => capacity::measure(watch).into_values().fold(Work::default(), Work::plus),
+    };
     history.member_capacity = work.rate().or(history.member_capacity);
 }
 
@@ -83,15 +95,17 @@ impl Forecast {
         let lag_ahead: f64 =
             lanes.iter().map(|lane| lane.backlog_after(goals.horizon.as_secs_f64(), &expected)).sum();
 
-        let members_max = largest_topic(report);
+        let members_max = useful_members(report);
         let demand =
             peak + lanes.iter().map(|lane| lane.backlog).sum::<f64>() / goals.drain_within.as_secs_f64();
-        let needed = match member_capacity.map(|capacity| capacity * f64::from(goals.utilization) / 100.0) {
+        let usable = member_capacity.map(|capacity| capacity * f64::from(goals.utilization) / 100.0);
+        let needed = match (usable, members_max) {
             // The busiest member counts, and it has a whole number of queues.
-            Some(usable) => (1..members_max)
-                .find(|count| demand * members_max.div_ceil(*count) as f64 <= usable * members_max as f64)
-                .unwrap_or(members_max),
-            None => members.clamp(1, members_max),
+            (Some(usable), Some(most)) => (1..most)
+                .find(|count| demand * most.div_ceil(*count) as f64 <= usable * most as f64)
+                .unwrap_or(most),
+            (Some(usable), None) => ((demand / usable).ceil() as usize).max(1),
+            (None, most) => members.clamp(1, most.unwrap_or(usize::MAX)),
         };
         Some(Forecast {
             horizon_ms: goals.horizon.as_millis() as u64,
@@ -126,36 +140,51 @@ impl Forecast {
     }
 }
 
-fn largest_topic(report: &Report) -> usize {
+/// A queue has one reader at a time, unless it is popped without order.
+fn useful_members(report: &Report) -> Option<usize> {
     let topics = report.queues.chunk_by(|a, b| a.status.topic == b.status.topic);
-    topics.filter(|queues| !is_retry(&queues[0].status.topic)).map(<[_]>::len).max().unwrap_or(1)
+    let largest = topics.filter(|queues| !is_retry(&queues[0].status.topic)).map(<[_]>::len).max();
+    let is_ordered = report.members.iter().any(|member| member.status.ordered);
+    (!report.pop || is_ordered).then_some(largest.unwrap_or(1))
 }
 
 fn lanes(watch: &Watch, report: &Report, member_capacity: Option<f64>) -> Vec<Lane> {
-    let mut by_owner = BTreeMap::<Option<&String>, Vec<&QueueRow>>::new();
-    report
-        .queues
-        .iter()
-        .for_each(|queue| by_owner.entry(queue.status.owners.first()).or_default().push(queue));
+    let mut by_readers = BTreeMap::<Readers<'_>, Vec<&QueueRow>>::new();
+    for queue in &report.queues {
+        let readers = match queue.status.owners.first() {
+            _ if queue.status.pop => Readers::PopMembers,
+            Some(owner) => Readers::Owner(owner),
+            None => Readers::Nobody,
+        };
+        by_readers.entry(readers).or_default().push(queue);
+    }
     let (measured, all_in) = (capacity::measure(watch), report.rates.in_per_second.unwrap_or(0.0));
-    let lane = |(owner, queues): (Option<&String>, Vec<&QueueRow>)| {
+    let lane = |(readers, queues): (Readers<'_>, Vec<&QueueRow>)| {
         let rates = Rates::total(queues.iter().copied());
         let (arriving, finishing) = (rates.in_per_second.unwrap_or(0.0), rates.out_per_second.unwrap_or(0.0));
         let share =
             if all_in > 0.0 { arriving / all_in } else { queues.len() as f64 / report.queues.len() as f64 };
         let backlog = queues.iter().map(|queue| unfinished(&queue.status) as f64).sum();
-        match watch.last().members.iter().find(|member| Some(&member.id) == owner) {
+        let (members, work) = match readers {
+            Readers::Owner(id) => (
+                watch.last().members.iter().filter(|member| member.id == id).collect(),
+                measured.get(id).copied(),
+            ),
+            Readers::PopMembers => (capacity::popping(watch.last()), Some(capacity::measure_pop(watch))),
+            Readers::Nobody => (Vec::new(), None),
+        };
+        let of_all = |each: f64| each * members.len() as f64;
+        match members.first() {
             Some(member) if capacity::is_behind(member, backlog, finishing) => {
-                let capacity = measured.get(&*member.id).and_then(|work| work.rate()).unwrap_or(finishing);
-                Lane { backlog, share, capacity }
+                Lane { backlog, share, capacity: work.and_then(Work::rate).map_or(finishing, of_all) }
             }
             Some(_) => {
-                Lane { backlog: 0.0, share, capacity: member_capacity.unwrap_or(f64::MAX).max(arriving) }
+                Lane { backlog: 0.0, share, capacity: member_capacity.map_or(f64::MAX, of_all).max(arriving) }
             }
             None => Lane { backlog, share, capacity: finishing },
         }
     };
-    by_owner.into_iter().map(lane).collect()
+    by_readers.into_iter().map(lane).collect()
 }
 
 impl Lane {

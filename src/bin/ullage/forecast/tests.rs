@@ -1,7 +1,7 @@
 use ullage::GroupStatus;
 
 use super::*;
-use crate::watch::scene::{group, watch};
+use crate::watch::scene::{group, popping, watch};
 
 fn forecast_with(mut history: History, watch: &Watch) -> Forecast {
     let (horizon, drain_within) = (Duration::from_secs(900), Duration::from_secs(100));
@@ -45,6 +45,18 @@ fn a_group_that_falls_behind_needs_members_but_no_more_than_its_queues() {
     // Five would do, but the busiest of five, six or seven still has two queues.
     assert_eq!(arriving(40).members_needed, Some(8));
     assert_eq!(arriving(4000).members_needed, Some(8));
+}
+
+#[test]
+fn pop_members_share_one_backlog_and_are_not_bounded_by_queues() {
+    // Ten seconds later 10,000 are left, and the four members gain 200 a second between them.
+    let mut status = popping(behind(4, &[2000, 10_000]));
+    let shared = forecast(&watch(status.clone(), |_| (100, 200)));
+    assert_eq!((shared.drain_ms, shared.member_capacity), (Some(50_000), Some(100.0)));
+    // 200 a second and 100 for the backlog.
+    assert_eq!((shared.members_needed, shared.members_max), (Some(3), None));
+    status.members[0].ordered = true;
+    assert_eq!(forecast(&watch(status, |_| (100, 200))).members_needed, Some(2));
 }
 
 #[test]

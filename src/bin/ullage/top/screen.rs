@@ -8,7 +8,7 @@ use ullage::MemberTopic;
 use super::charts::{Chart, Charts, key_of};
 use crate::failure::Failure;
 use crate::forecast::View;
-use crate::table::{Table, rounded, short_id, short_ids, span, whole};
+use crate::table::{Table, readers, rounded, short_id, span, whole};
 use crate::terminal::{counted, escaped};
 use crate::watch::{QueueRow, Report, is_retry};
 
@@ -82,7 +82,9 @@ fn lines(view: &View, charts: &Charts, failure: Option<&Failure>, height: usize)
 fn headline(View { report, forecast }: &View) -> String {
     let outlook = forecast.as_ref().map_or("measuring".into(), |forecast| forecast.summary());
     let members = counted(report.members.len() as u64, "member");
-    format!("{}: {members}; longest wait {}; {outlook}", report.group, span(report.lag_ms))
+    let in_flight =
+        if report.pop { format!(", {} in flight", whole(report.in_flight)) } else { String::new() };
+    format!("{}: {members}{in_flight}; longest wait {}; {outlook}", report.group, span(report.lag_ms))
 }
 
 fn totals(report: &Report, charts: &Charts) -> [Line; 3] {
@@ -105,7 +107,7 @@ fn members(report: &Report, charts: &Charts, shown: usize) -> Table {
         "MEMBER",
         "CLIENT",
         ">QUEUES",
-        ">LAG",
+        if report.pop { ">IN FLIGHT" } else { ">LAG" },
         ">IN/S",
         ">OUT/S",
         ">FAILED/S",
@@ -124,8 +126,8 @@ fn members(report: &Report, charts: &Charts, shown: usize) -> Table {
         table.add([
             short_id(&member.status.id),
             if member.status.error.is_some() { "no answer".into() } else { member.status.language.clone() },
-            member.queues.to_string(),
-            whole(member.lag),
+            if topics.iter().any(|topic| topic.pop) { "(pop)".into() } else { member.queues.to_string() },
+            whole(if report.pop { topics.iter().map(|topic| topic.in_flight).sum() } else { member.lag }),
             rounded(member.rates.in_per_second),
             rounded(member.rates.out_per_second),
             rounded(topics.iter().map(|topic| topic.failed_per_second).reduce(|a, b| a + b)),
@@ -174,7 +176,7 @@ fn queue_table(queues: &[&QueueRow], charts: &Charts) -> Table {
     for QueueRow { status, rates } in queues {
         table.add([
             key_of(status).to_string(),
-            short_ids(&status.owners),
+            readers(status),
             whole(status.lag),
             status.lag_ms.map(span).unwrap_or_default(),
             rounded(rates.in_per_second),

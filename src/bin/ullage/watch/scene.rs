@@ -31,6 +31,17 @@ pub fn group(members: usize, queues: usize) -> GroupStatus {
     status
 }
 
+/// The same group with every member popping.
+pub fn popping(mut status: GroupStatus) -> GroupStatus {
+    status.pop = true;
+    status.members.iter_mut().for_each(|member| member.topics[0].pop = true);
+    for queue in &mut status.queues {
+        queue.pop = true;
+        queue.owners.clear();
+    }
+    status
+}
+
 /// Three samples 5 s apart. `rates` gives the messages that arrive in a queue and are finished there each second.
 pub fn watch(first: GroupStatus, rates: impl Fn(i32) -> (i64, i64)) -> Watch {
     let mut watch = Watch::new(Duration::MAX, first);

@@ -7,11 +7,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use ullage::Message;
 
+use crate::listing::exact_time_of;
 use crate::terminal;
 
 #[derive(Clone, Copy)]
 pub enum Format {
+    /// The body alone.
     Text,
+    /// Its place, times, id, tag and keys, and then its body.
+    Long,
     Json,
     Nothing,
 }
@@ -20,10 +24,27 @@ impl Format {
     pub fn push(self, out: &mut Vec<u8>, message: &Message) {
         match self {
             Format::Text => terminal::push_line(out, message.body()),
+            Format::Long => terminal::push_line(out, &[heading(message).as_bytes(), message.body()].concat()),
             Format::Json => terminal::push_json_line(out, &Object::of(message)),
             Format::Nothing => {}
         }
     }
+}
+
+fn heading(message: &Message) -> String {
+    let optional =
+        |name, value: Option<Cow<'_, str>>| value.map(|it| format!(" {name}={it}")).unwrap_or_default();
+    format!(
+        "{}:{} offset={} born={} stored={} id={}{}{}  ",
+        message.queue().broker,
+        message.queue().id,
+        message.offset(),
+        exact_time_of(message.born_ms()),
+        exact_time_of(message.stored_ms()),
+        message.id(),
+        optional("tags", message.tags()),
+        optional("keys", message.keys())
+    )
 }
 
 #[derive(Serialize)]
@@ -36,6 +57,8 @@ struct Object<'a> {
     tags: Option<Cow<'a, str>>,
     keys: Option<Cow<'a, str>>,
     attempt: u32,
+    born_ms: i64,
+    stored_ms: i64,
     properties: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     body: Option<&'a str>,
@@ -55,6 +78,8 @@ impl Object<'_> {
             tags: message.tags(),
             keys: message.keys(),
             attempt: message.attempt(),
+            born_ms: message.born_ms(),
+            stored_ms: message.stored_ms(),
             properties: message.properties().collect(),
             body,
             body_base64: body.is_none().then(|| BASE64_STANDARD.encode(message.body())),
