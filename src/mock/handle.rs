@@ -245,7 +245,7 @@ mod tests {
     use std::net::TcpStream;
 
     use super::*;
-    use crate::mock::logic::requests::{Pull, Wire, records, send};
+    use crate::mock::logic::requests::{Pull, Wire, create_topic, records, send, send_batch};
 
     #[test]
     fn a_restarted_broker_has_its_address_and_messages_and_a_dropped_cluster_is_gone() {
@@ -268,6 +268,24 @@ mod tests {
         (0..8).for_each(|_| assert_eq!(records(&wire.reply())[0].body.len(), 4 << 20));
         drop(cluster);
         assert!(TcpStream::connect(&address).is_err());
+    }
+
+    #[test]
+    fn what_was_sent_has_a_message_for_each_entry_of_a_batch_that_is_stored_whole() {
+        let cluster = MockCluster::builder().start().unwrap();
+        let mut wire = Wire::connect(&cluster.address("broker-a").unwrap());
+        for request in [
+            create_topic("T", 1, 1, 6).text("attributes", "+queue.type=BatchCQ"),
+            send("T", 0, "", b"before"),
+            send("T", 0, "UNIQ_KEY=A;", &send_batch("T", 0, 3, b"entry").body).text("m", "true"),
+            send("T", 0, "", b"after"),
+        ] {
+            assert_eq!(wire.call(request).header.code, 0);
+        }
+        assert_eq!(cluster.records("T").unwrap().len(), 3);
+        let sent = cluster.sent("T").unwrap();
+        let sent: Vec<_> = sent.iter().map(|it| (it.offset(), str::from_utf8(it.body()).unwrap())).collect();
+        assert_eq!(sent, [(0, "before"), (1, "entry"), (2, "entry"), (3, "entry"), (4, "after")]);
     }
 
     #[test]
