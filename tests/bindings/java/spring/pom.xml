@@ -101,5 +101,22 @@
         </plugins>
       </build>
     </profile>
+    <profile>
+      <!-- Some libraries bring Jackson 3 to an application that uses Jackson 2. -->
+      <id>boot-3</id>
+      <activation>
+        <property>
+          <name>boot.version</name>
+          <value>3.5.16</value>
+        </property>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>tools.jackson.core</groupId>
+          <artifactId>jackson-databind</artifactId>
+          <version>3.0.4</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

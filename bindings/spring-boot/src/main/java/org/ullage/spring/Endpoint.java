@@ -45,7 +45,8 @@ final class Endpoint {
         sql = settings.resolve(listener.sql());
         Assert.isTrue(tags.isEmpty() || sql.isEmpty(), "it may have tags or sql, and not both");
         for (String option : listener.options()) {
-            String[] pair = settings.resolve(option).split("=", 2);
+            String[] pair = settings.resolveValue("its option " + option.split("[=:]", 2)[0].trim(), option)
+                    .split("=", 2);
             Assert.isTrue(pair.length == 2, "each of its options must be name=value");
             options.put(pair[0].trim(), pair[1]);
         }

@@ -2,6 +2,7 @@ package org.ullage.spring;
 
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
 import java.lang.reflect.ParameterizedType;
 import java.lang.reflect.Type;
 import java.util.ArrayList;
@@ -37,6 +38,8 @@ final class ListenerMethod {
         this.payloads = payloads;
         invocable = AopUtils.selectInvocableMethod(method, bean.getClass());
         ReflectionUtils.makeAccessible(invocable);
+        Assert.isTrue(!(AopUtils.isCglibProxy(bean) && Modifier.isFinal(method.getModifiers())),
+                "it must not be final, since its bean's proxy could not pass the call on");
         for (Type declared : method.getGenericParameterTypes()) {
             Type type = GenericTypeResolver.resolveType(declared, beanClass);
             parameters.add(takesBatches ? elementOf(type) : type);

@@ -3,6 +3,7 @@ package org.ullage.spring;
 import java.io.IOException;
 import java.lang.reflect.Type;
 import java.nio.charset.StandardCharsets;
+import java.util.Collection;
 import java.util.Objects;
 import org.ullage.Message;
 import org.ullage.OutgoingMessage;
@@ -29,15 +30,22 @@ final class Payloads {
         if (payload instanceof String) {
             return ((String) payload).getBytes(StandardCharsets.UTF_8);
         }
-        String type = payload.getClass().getName();
-        if (isEnvelope(payload.getClass())) {
-            throw new IllegalArgumentException("a " + type + " is no payload; pass what it holds, and set keys and"
-                    + " properties in the last argument of the send");
+        refuseEnvelope(payload);
+        if (payload instanceof Collection) {
+            // To the official template that is a batch. Here it would be one message.
+            ((Collection<?>) payload).forEach(Payloads::refuseEnvelope);
         }
         try {
             return converter.write(payload);
         } catch (IOException | RuntimeException e) {
-            throw new IllegalArgumentException("could not write a " + type + " as a body", e);
+            throw new IllegalArgumentException("could not write a " + payload.getClass().getName() + " as a body", e);
+        }
+    }
+
+    private static void refuseEnvelope(Object payload) {
+        if (payload != null && isEnvelope(payload.getClass())) {
+            throw new IllegalArgumentException("a " + payload.getClass().getName() + " is no payload; pass what it"
+                    + " holds, and set keys and properties in the last argument of the send");
         }
     }
 

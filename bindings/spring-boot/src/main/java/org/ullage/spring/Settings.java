@@ -3,6 +3,7 @@ package org.ullage.spring;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
@@ -36,14 +37,17 @@ final class Settings {
             Arrays.asList("accesskey", "secretkey", "namespace", "namespacev2", "customizedtracetopic");
 
     private final ConfigurableEnvironment environment;
-    /** Those that Spring prefers come last. */
+    /** Of each key, the one that counts for Spring. An option has several keys, so those that it prefers come last. */
     private final List<Property> properties = new ArrayList<>();
 
     Settings(ConfigurableEnvironment environment) {
         this.environment = environment;
+        Set<String> keys = new HashSet<>();
         for (PropertySource<?> source : environment.getPropertySources()) {
             if (source instanceof EnumerablePropertySource) {
-                properties.addAll(0, read((EnumerablePropertySource<?>) source));
+                List<Property> found = read((EnumerablePropertySource<?>) source);
+                found.removeIf(overridden -> !keys.add(letters(overridden.name)));
+                properties.addAll(0, found);
             }
         }
     }
@@ -60,10 +64,11 @@ final class Settings {
                 values.merge(INDEX.matcher(name).replaceFirst(""), value.toString(), (list, next) -> list + "," + next);
             }
         }
+        // An empty variable of ours counts as absent, as everywhere in ullage. An official one overrides, as it did.
         return values.entrySet().stream()
-                .filter(entry -> !(isVariable && entry.getValue().isEmpty()))
                 .map(entry -> new Property(entry.getKey(), entry.getValue(), isVariable))
-                .collect(Collectors.toList());
+                .filter(property -> !(isVariable && property.value.isEmpty() && property.after("ullage") != null))
+                .collect(Collectors.toCollection(ArrayList::new));
     }
 
     Producer.Builder producer() {
@@ -101,13 +106,17 @@ final class Settings {
         return environment.resolveRequiredPlaceholders(text).trim();
     }
 
-    private String valueOf(Property property) {
+    /** Spring's own error would quote the value, which may be a secret. */
+    String resolveValue(String name, String value) {
         try {
-            return resolve(property.value);
+            return resolve(value);
         } catch (IllegalArgumentException e) {
-            // Spring's message quotes the value, which may be a secret.
-            throw new IllegalArgumentException(property.name + " has a placeholder that cannot be filled in");
+            throw new IllegalArgumentException(name + " has a placeholder that cannot be filled in");
         }
+    }
+
+    private String valueOf(Property property) {
+        return resolveValue(property.name, property.value);
     }
 
     private boolean flag(String... path) {

@@ -1,5 +1,6 @@
 package org.ullage.spring;
 
+import java.util.Arrays;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
 import org.springframework.transaction.IllegalTransactionStateException;
@@ -53,11 +54,23 @@ final class TransactionFollower implements TransactionSynchronization {
         commitWasTried = true;
     }
 
+    /** A send in a {@code BEFORE_COMMIT} event listener, or in JPA's last flush, is too late for the call above. */
+    @Override
+    public void afterCommit() {
+        commitWasTried = true;
+    }
+
+    /** To such a send, a failed commit and a rollback make the same calls. Only their caller differs. */
+    private static boolean isAfterFailedCommit() {
+        return Arrays.stream(new Throwable().getStackTrace())
+                .anyMatch(frame -> frame.getMethodName().equals("doRollbackOnCommitException"));
+    }
+
     @Override
     public void afterCompletion(int status) {
         try (Transaction ending = transaction) {
             // Spring also reports a rollback after a commit whose answer was lost, and which may have succeeded.
-            if (status == STATUS_ROLLED_BACK && !commitWasTried) {
+            if (status == STATUS_ROLLED_BACK && !commitWasTried && !isAfterFailedCommit()) {
                 ending.rollback();
             } else if (status == STATUS_COMMITTED && commitWasTried && !mayBeUndone) {
                 ending.commit();

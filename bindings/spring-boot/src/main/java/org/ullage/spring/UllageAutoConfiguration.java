@@ -25,18 +25,27 @@ import org.ullage.TransactionChecker;
 @Import({Meters.class, Observations.class, HealthIndicators.OfBoot2And3.class, HealthIndicators.OfBoot4.class})
 public class UllageAutoConfiguration {
     private static final Duration SHUTDOWN_TIMEOUT = Duration.ofSeconds(20);
+    private static final String JACKSON_OF_BOOT_2_AND_3 =
+            "org.springframework.boot.autoconfigure.jackson.JacksonAutoConfiguration";
 
     @Bean
     Settings ullageSettings(ConfigurableEnvironment environment) {
         return new Settings(environment);
     }
 
-    /** The application's own mapper is not taken, since its settings for the web would change the messages. */
+    /**
+     * The application's own mapper is not taken, since its settings for the web would change the messages. Where there
+     * are two Jacksons, Boot's is taken, since each ignores some of the other's annotations.
+     */
     @Bean
     @ConditionalOnMissingBean
     PayloadConverter ullagePayloadConverter() {
-        boolean hasJackson3 = ClassUtils.isPresent("tools.jackson.databind.ObjectMapper", getClass().getClassLoader());
-        return hasJackson3 ? new Jackson3Converter() : new Jackson2Converter();
+        boolean usesJackson3 = isPresent("tools.jackson.databind.ObjectMapper") && !isPresent(JACKSON_OF_BOOT_2_AND_3);
+        return usesJackson3 ? new Jackson3Converter() : new Jackson2Converter();
+    }
+
+    private static boolean isPresent(String className) {
+        return ClassUtils.isPresent(className, UllageAutoConfiguration.class.getClassLoader());
     }
 
     @Bean
@@ -80,6 +89,8 @@ public class UllageAutoConfiguration {
             ConfigurableEnvironment environment, ConfigurableListableBeanFactory beans,
             ObjectProvider<UllageCustomizer> customizers) {
         Binder binder = Binder.get(environment);
+        Duration shutdownTimeout = binder.bind("ullage.shutdown-timeout", Duration.class).orElse(SHUTDOWN_TIMEOUT);
+        Assert.isTrue(!shutdownTimeout.isNegative(), "ullage.shutdown-timeout cannot be negative");
         return new UllageListeners(
                 () -> Endpoints.find(beans, settings, new Payloads(converter)),
                 endpoint -> {
@@ -89,6 +100,6 @@ public class UllageAutoConfiguration {
                 },
                 producer,
                 binder.bind("ullage.auto-startup", Boolean.class).orElse(true),
-                binder.bind("ullage.shutdown-timeout", Duration.class).orElse(SHUTDOWN_TIMEOUT));
+                shutdownTimeout);
     }
 }

@@ -16,6 +16,7 @@ import org.springframework.context.ApplicationContext;
 import org.springframework.scheduling.annotation.Async;
 import org.ullage.Message;
 import org.ullage.Outcome;
+import org.ullage.spring.PayloadConverter;
 import org.ullage.spring.UllageListener;
 import org.ullage.spring.UllageListeners;
 
@@ -46,6 +47,20 @@ class ListenerTest extends OnMock {
             assertThat((List<?>) nextCall(context)).first().isEqualTo(3);
         });
         assertThat(committed()).isEqualTo(3);
+    }
+
+    /** On Boot 3 these tests have Jackson 3 too, as when a library brings it. */
+    @Test
+    void theJacksonIsBootsOwn() {
+        String expected = System.getProperty("boot.version").matches("[23]\\..*") ? "Jackson2" : "Jackson3";
+        runner.run(context ->
+                assertThat(context.getBean(PayloadConverter.class).getClass().getSimpleName()).startsWith(expected));
+    }
+
+    @Test
+    void aDestinationMayEndWithItsColon() {
+        runner.run(context -> template(context).send("orders:", "order"));
+        assertThat(cluster.sent("orders").get(0).tags()).isEmpty();
     }
 
     abstract static class Generic<T> extends Recorder {

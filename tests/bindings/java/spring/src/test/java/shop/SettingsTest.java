@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import java.io.InputStream;
 import java.net.URL;
 import java.nio.charset.StandardCharsets;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -15,6 +16,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.springframework.boot.env.YamlPropertySourceLoader;
 import org.springframework.boot.json.JsonParserFactory;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
+import org.springframework.core.env.MapPropertySource;
 import org.springframework.core.env.PropertySource;
 import org.springframework.core.env.SystemEnvironmentPropertySource;
 import org.springframework.core.io.ClassPathResource;
@@ -100,6 +102,43 @@ class SettingsTest extends OnMock {
                 .containsEntry("producer send_timeout_ms", "4321");
     }
 
+    @Test
+    void anEmptyValueUnsetsAnOfficialKeyOfTheFile() throws Exception {
+        Map<String, Object> variables = new HashMap<>();
+        variables.put("ROCKETMQ_CONSUMER_ACCESS_KEY", "");
+        variables.put("ROCKETMQ_CONSUMER_SECRET_KEY", "");
+        assertThat(optionsFromLayers(variables)).containsEntry("access_key", "");
+    }
+
+    @ParameterizedTest
+    @CsvSource({"rocketmq.consumer.namespace, production", "ullage.namespace, ${only.in.production}"})
+    void aValueThatIsOverriddenIsNotRead(String key, String overridden) {
+        runner.withBean(Billing.class).withPropertyValues(key + "=")
+                .withInitializer(context -> context.getEnvironment().getPropertySources()
+                        .addLast(new MapPropertySource("defaults", Collections.singletonMap(key, overridden))))
+                .run(context -> assertThat(
+                        context.getBean(UllageListeners.class).consumers().get("billing").get("namespace")).isEmpty());
+    }
+
+    static class HasASecret {
+        @UllageListener(topic = "orders", group = "billing", options = "secretKey=${vault.secret}")
+        void bill(String order) {}
+    }
+
+    @Test
+    void aListenersSecretIsNotQuoted() {
+        runner.withBean(HasASecret.class).withPropertyValues("vault.secret=hush${nothing}").run(context -> {
+            assertNoCauseQuotesTheSecret(context.getStartupFailure());
+            assertThat(context).getFailure().hasStackTraceContaining("secretKey has a placeholder");
+        });
+    }
+
+    private static void assertNoCauseQuotesTheSecret(Throwable failure) {
+        for (Throwable cause = failure; cause != null; cause = cause.getCause()) {
+            assertThat(cause.toString()).doesNotContain("hush");
+        }
+    }
+
     static class Moved {
         @UllageListener(topic = "orders", group = "billing", options = {"maxReconsumeTimes=3", "consumeTimeout=2",
             "suspendCurrentQueueTimeMillis=500", "enableMsgTrace=false", "customizedTraceTopic=traces",
@@ -139,15 +178,14 @@ class SettingsTest extends OnMock {
         "ullage.groups.billing.batch-size=many | ullage.groups.billing.batch-size",
         "ullage.groups.billing.enabled=maybe | must be true or false",
         "rocketmq.producer.max-message-size=-5 | rocketmq.producer.max-message-size",
+        "ullage.shutdown-timeout=-1 | ullage.shutdown-timeout",
         "ullage.name-servers= | name_servers",
         "ullage.secret-key=hush${nothing} | ullage.secret-key has a placeholder",
     })
     void aWrongPropertyStopsTheStartAndIsNamed(String property, String error) {
         runner.withBean(Billing.class).withPropertyValues(property).run(context -> {
             assertThat(context).getFailure().hasStackTraceContaining(error);
-            for (Throwable cause = context.getStartupFailure(); cause != null; cause = cause.getCause()) {
-                assertThat(cause.toString()).doesNotContain("hush");
-            }
+            assertNoCauseQuotesTheSecret(context.getStartupFailure());
         });
     }
 

@@ -3,6 +3,7 @@ package shop;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -22,6 +23,8 @@ import org.springframework.transaction.IllegalTransactionStateException;
 import org.springframework.transaction.annotation.EnableTransactionManagement;
 import org.springframework.transaction.annotation.Propagation;
 import org.springframework.transaction.annotation.Transactional;
+import org.springframework.transaction.event.TransactionPhase;
+import org.springframework.transaction.event.TransactionalEventListener;
 import org.springframework.transaction.support.DefaultTransactionStatus;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
@@ -92,6 +95,12 @@ class TransactionTest extends OnMock {
             place(id);
         }
 
+        @TransactionalEventListener(phase = TransactionPhase.BEFORE_COMMIT)
+        public void placed(Order order) {
+            template.sendInTransaction("orders", order);
+            database.update("INSERT INTO orders VALUES (?)", order.orderId);
+        }
+
         @Transactional
         @UllageListener(topic = "orders", group = "billing")
         public void bill(Order order) {
@@ -153,6 +162,33 @@ class TransactionTest extends OnMock {
         });
     }
 
+    private static void placeByEvent(ApplicationContext context, int id) {
+        new TransactionTemplate(context.getBean(Manager.class))
+                .executeWithoutResult(status -> context.publishEvent(Order.of(id)));
+    }
+
+    @Test
+    void aSendJustBeforeTheCommitFollowsItWithoutACheck() {
+        shop.run(context -> {
+            Orders orders = context.getBean(Orders.class);
+            placeByEvent(context, 1);
+            waitUntil(() -> !orders.seen().isEmpty());
+            assertThat(orders.seen()).containsExactly("billed 1");
+        });
+    }
+
+    @Test
+    void aSendJustBeforeACommitWhoseAnswerIsLostIsLeftToTheChecker() {
+        shop.run(context -> {
+            context.getBean(Manager.class).losesAnswers = true;
+            assertThatThrownBy(() -> placeByEvent(context, 1)).hasMessageContaining("broke");
+            context.getBean(Manager.class).losesAnswers = false;
+            checkUntil(context, "transactions_(committed|rolled_back)");
+            assertThat(hasCounted(context, "transactions_rolled_back")).as("the saved order was dropped").isFalse();
+            waitUntil(() -> context.getBean(Orders.class).seen().contains("billed 1"));
+        });
+    }
+
     @Test
     void aNestedTransactionThatRolledBackIsNotDeliveredWithTheOuterCommit() {
         shop.run(context -> {
@@ -178,6 +214,19 @@ class TransactionTest extends OnMock {
         });
     }
 
+    /** A proxy cannot pass a final method on, so that would run without its transaction and its fields. */
+    static class HasAFinalListener {
+        @Transactional
+        @UllageListener(topic = "orders", group = "billing")
+        public final void bill(Order order) {}
+    }
+
+    @Test
+    void aListenerThatWouldMissItsTransactionIsRefused() {
+        runner.withUserConfiguration(Database.class, HasAFinalListener.class).run(context ->
+                assertThat(context).getFailure().hasStackTraceContaining("must not be final"));
+    }
+
     @Test
     void whatCannotWorkIsRefused() {
         unconfigured.run(context -> assertThat(context).getFailure().hasStackTraceContaining("transaction-topics"));
@@ -186,6 +235,8 @@ class TransactionTest extends OnMock {
                     .isInstanceOf(IllegalTransactionStateException.class);
             assertThatThrownBy(() -> template(context).send("orders", OutgoingMessage.of("orders", "order")))
                     .hasMessageContaining("no payload");
+            List<OutgoingMessage> batch = Collections.singletonList(OutgoingMessage.of("orders", "order"));
+            assertThatThrownBy(() -> template(context).send("orders", batch)).hasMessageContaining("no payload");
             assertThat(template(context).producer().stats()).contains("\"stored\":0");
         });
     }
