@@ -83,14 +83,18 @@ class Shop:
         assert child.stop() == 128 + signal.SIGTERM
 
     def serve(self, done):
-        """Every tenth order breaks a rule of the database, after its half message is stored."""
+        """Every tenth order breaks a rule of the database, after its half message is stored.
+
+        It has the id of the saved order before it, which must not mislead a checker.
+        """
         for number in count():
             if done.is_set():
                 return
             with self.serving:
                 ports = list(self.ports.values())
                 port = ports[number // 10 % len(ports)]
-                order, cents = f"order-{number}", number % 10
+                cents = number % 10
+                order = f"order-{number if cents else number - 1}"
                 assert post(port, f"orders/{order}?cents={cents}") == (200 if cents else 500)
                 self.placed.update({order: cents}) if cents else self.refused.add(order)
                 step, parcel = divmod(number, PARCELS)
@@ -164,7 +168,7 @@ def test_a_service_moves_from_the_official_starter_and_loses_nothing(
 
     wait_until(is_drained, "every bill and step")
     # The old instance left its refused orders to checks, which either kind answers.
-    wait_until(lambda: shop.rows("SELECT id FROM orders WHERE cents IS NULL"), "a check")
+    wait_until(lambda: len(shop.rows("SELECT * FROM orders WHERE id IS NULL")) > 1, "two checks")
     shop.stop(new, "new")
 
     bills = shop.rows("SELECT order_id, cents FROM bills")

@@ -1,4 +1,4 @@
--- An order without cents is a tombstone: its id can never be saved.
-CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, cents INTEGER CHECK (cents > 0));
+-- A row without an order is a tombstone: its transaction can never commit.
+CREATE TABLE IF NOT EXISTS orders (transaction_id TEXT PRIMARY KEY, id TEXT UNIQUE, cents INTEGER CHECK (cents > 0));
 CREATE TABLE IF NOT EXISTS bills (order_id TEXT, cents INTEGER, placed_at TEXT, instance TEXT);
 CREATE TABLE IF NOT EXISTS steps (parcel TEXT, number INTEGER, instance TEXT);

@@ -6,6 +6,7 @@ import org.springframework.web.bind.annotation.PathVariable;
 import org.springframework.web.bind.annotation.PostMapping;
 import org.springframework.web.bind.annotation.RequestParam;
 import org.springframework.web.bind.annotation.RestController;
+import org.ullage.SendResult;
 import org.ullage.spring.UllageTemplate;
 
 @RestController
@@ -22,8 +23,8 @@ public class Api {
     @PostMapping("/orders/{id}")
     public void place(@PathVariable String id, @RequestParam long cents) {
         Order order = new Order(id, cents, Instant.now());
-        template.sendInTransaction("shop-orders:placed", order, message -> message.keys(id));
-        ledger.save(order);
+        SendResult half = template.sendInTransaction("shop-orders:placed", order, message -> message.keys(id));
+        ledger.save(order, half.id());
     }
 
     @PostMapping("/parcels/{parcel}/steps/{number}")

@@ -15,14 +15,15 @@ public class Ledger {
         this.instance = instance;
     }
 
-    public void save(Order order) {
-        database.update("INSERT INTO orders VALUES (?, ?)", order.id(), order.cents());
+    public void save(Order order, String transactionId) {
+        database.update("INSERT INTO orders VALUES (?, ?, ?)", transactionId, order.id(), order.cents());
     }
 
-    /** Whether the order was saved. If not, a tombstone makes sure that it never is. */
-    public boolean isSavedOrFenceOut(String id) {
-        database.update("INSERT OR IGNORE INTO orders VALUES (?, NULL)", id);
-        return database.queryForObject("SELECT cents IS NOT NULL FROM orders WHERE id = ?", Boolean.class, id);
+    /** Whether this transaction saved its order. If not, a tombstone makes sure that it never does. */
+    public boolean isSavedOrFenceOut(String transactionId) {
+        database.update("INSERT OR IGNORE INTO orders VALUES (?, NULL, NULL)", transactionId);
+        return database.queryForObject(
+                "SELECT id IS NOT NULL FROM orders WHERE transaction_id = ?", Boolean.class, transactionId);
     }
 
     public void bill(Order order) {

@@ -15,7 +15,6 @@ public class OrderTransactions implements TransactionChecker {
 
     @Override
     public TransactionState check(Message half) {
-        String id = half.keys().get(0);
-        return ledger.isSavedOrFenceOut(id) ? TransactionState.COMMIT : TransactionState.ROLLBACK;
+        return ledger.isSavedOrFenceOut(half.id()) ? TransactionState.COMMIT : TransactionState.ROLLBACK;
     }
 }

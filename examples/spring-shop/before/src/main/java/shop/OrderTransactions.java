@@ -16,15 +16,18 @@ public class OrderTransactions implements RocketMQLocalTransactionListener {
 
     @Override
     public RocketMQLocalTransactionState executeLocalTransaction(Message message, Object order) {
-        ledger.save((Order) order);
+        ledger.save((Order) order, transactionId(message));
         return RocketMQLocalTransactionState.COMMIT;
     }
 
     @Override
     public RocketMQLocalTransactionState checkLocalTransaction(Message half) {
-        String id = half.getHeaders().get(RocketMQHeaders.PREFIX + RocketMQHeaders.KEYS, String.class);
-        return ledger.isSavedOrFenceOut(id)
+        return ledger.isSavedOrFenceOut(transactionId(half))
                 ? RocketMQLocalTransactionState.COMMIT
                 : RocketMQLocalTransactionState.ROLLBACK;
+    }
+
+    private static String transactionId(Message<?> message) {
+        return message.getHeaders().get(RocketMQHeaders.PREFIX + RocketMQHeaders.TRANSACTION_ID, String.class);
     }
 }
