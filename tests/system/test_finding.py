@@ -6,7 +6,6 @@ from functools import partial
 import pytest
 
 from harness.backlog import fill
-from harness.children import Children
 from harness.command_line import CommandLine
 from harness.groups import PATIENT
 from harness.member import start_member
@@ -25,39 +24,36 @@ def find(ullage, topic):
     return partial(ullage.json_lines, "find", "-t", topic)
 
 
-@pytest.fixture
-def mqadmin(cluster, tmp_path):
-    with Children(tmp_path / "mqadmin") as children:
-        yield MqAdmin(cluster, children)
-
-
-def test_look_ups_agree_with_mqadmins_for_javas_messages_and_ours(
-    ullage, find, cluster, java, mqadmin, topic, wait_until
+@pytest.mark.parametrize("sender", ["java", "ullage"])
+def test_look_ups_agree_with_mqadmins(
+    ullage, find, processes, cluster, java, topic, wait_until, sender
 ):
     def described(command, *flags):
         lines = re.findall(r"(?m)^([\w ]+):\s+(.*?)\s*$", mqadmin(command, *flags))
         return tuple(dict(lines)[name] for name in ("Topic", "Queue ID", "Queue Offset", "Keys"))
 
+    # Its queryMsgByUniqueKey works only once in a JVM, so no other test may share this one.
+    mqadmin = MqAdmin(cluster, processes)
     cluster.admin.create_topic(topic, 2)
-    sends = java.producer(topic, 2, size=5000, compressible=True, batch_size=1).finish()
-    ullage.run("produce", "-t", topic, "--keys", "ours too", input=b"1\n2\n3\n4\n5\n")
-    for key, count in {sends[0]["keys"]: 1, sends[1]["keys"]: 1, "too": 5}.items():
-        wait_until(lambda key=key, count=count: len(find("--key", key)) == count, "the index")
-        found = find("--key", key)
-        rows = map(str.split, mqadmin("queryMsgByKey", "-t", topic, "-k", key).splitlines())
-        theirs = sorted(row[:3] for row in rows if len(row) >= 3 and row[1].isdigit())
-        assert sorted([it["id"], str(it["queue"]), str(it["offset"])] for it in found) == theirs
+    if sender == "java":
+        (send,) = java.producer(topic, 1, size=5000, compressible=True, batch_size=1).finish()
+        key, bodies = send["keys"], ["\0" * 5000]
+    else:
+        ullage.run("produce", "-t", topic, "--keys", "ours too", input=b"1\n2\n3\n4\n5\n")
+        key, bodies = "too", list("12345")
+    wait_until(lambda: sorted(it["body"] for it in find("--key", key)) == bodies, "the index")
+    found = find("--key", key)
+    rows = map(str.split, mqadmin("queryMsgByKey", "-t", topic, "-k", key).splitlines())
+    theirs = sorted(row[:3] for row in rows if len(row) >= 3 and row[1].isdigit())
+    assert sorted([it["id"], str(it["queue"]), str(it["offset"])] for it in found) == theirs
 
-        message = found[-1]
-        assert find("--id", message["id"].lower()) == [message]
-        assert find("--offset-id", message["offset_id"]) == [message]
-        ours = topic, str(message["queue"]), str(message["offset"]), f"[{message['keys']}]"
-        # In 5.5.0 this command of mqadmin finds no message at all, not even Java's.
-        if cluster.state.is_4:
-            assert described("queryMsgByUniqueKey", "-t", topic, "-i", message["id"]) == ours
-        about = () if cluster.state.is_4 else ("-t", topic)
-        assert described("queryMsgById", *about, "-i", message["offset_id"]) == ours
-    assert find("--key", sends[0]["keys"])[0]["body"] == "\0" * 5000
+    message = found[-1]
+    assert find("--id", message["id"].lower()) == [message]
+    assert find("--offset-id", message["offset_id"]) == [message]
+    ours = topic, str(message["queue"]), str(message["offset"]), f"[{message['keys']}]"
+    assert described("queryMsgByUniqueKey", "-t", topic, "-i", message["id"]) == ours
+    about = () if cluster.state.is_4 else ("-t", topic)
+    assert described("queryMsgById", *about, "-i", message["offset_id"]) == ours
 
 
 def test_every_match_of_a_burst_is_found_and_no_key_with_the_same_hash(
