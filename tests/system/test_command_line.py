@@ -147,7 +147,8 @@ def test_lines_are_read_as_people_save_them(ullage):
     messages = ullage.read("G", "T")
     assert bodies(messages) == [b"one", b" two ", b"\xff\x00\xfe", "订单".encode()]
     first = messages[0]
-    assert " ".join(first) == "topic broker queue offset id tags keys attempt properties body"
+    fields = "topic broker queue offset id tags keys attempt born_ms stored_ms properties body"
+    assert " ".join(first) == fields
     wanted = {"topic": "T", "offset": 0, "tags": "paid", "keys": "a b", "attempt": 1}
     assert wanted.items() <= first.items()
     assert first["properties"]["p"] == "1=2"
