@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import inf
@@ -135,17 +135,24 @@ def _place(call: Call) -> tuple[bool, Queue, int]:
     return call.from_retry_topic, call.queue, call.offset
 
 
-def _copies(calls: list[Call]) -> int:
-    """At how many places of the topic a message was found."""
-    return len({_place(call) for call in calls if not call.from_retry_topic})
+def _stored_places(groups: Iterable[Group]) -> dict[str, set[tuple[Queue, int]]]:
+    """At which places of the topic these groups found each message."""
+    places: dict[str, set[tuple[Queue, int]]] = defaultdict(set)
+    for call in (call for group in groups for call in group.calls):
+        if not call.from_retry_topic:
+            places[call.keys].add((call.queue, call.offset))
+    return places
 
 
 def _judge_repeats(logs: Logs, calls: dict[str, list[Call]], verdict: Verdict) -> None:
     allowed = excuses(logs, verdict.group)
-    for own in calls.values():
+    ours = [group for group in logs.groups if group.is_ours]
+    # A POP group meets a copy whose reply was lost only in a retry topic, so the others must tell.
+    stored = _stored_places(ours if verdict.group.is_popping else [verdict.group])
+    for keys, own in calls.items():
         acks = [call for call in own if call.is_ack]
         # Each copy that a sender stored is due one acknowledgement. `_wrong_results` judges those.
-        spare_copies, places = _copies(own) - 1, set()
+        spare_copies, places = len(stored[keys]) - 1, set()
         for previous, repeat in pairwise(acks):
             places.add(_place(previous))
             if spare_copies > 0 and _place(repeat) not in places:
@@ -214,10 +221,7 @@ def _stored_again(logs: Logs) -> list[float]:
 
 def _wrong_results(logs: Logs) -> Iterator[str]:
     """Messages that our groups found more often than their senders' results allow."""
-    places: dict[str, set[tuple[Queue, int]]] = defaultdict(set)
-    for call in (call for group in logs.groups if group.is_ours for call in group.calls):
-        if not call.from_retry_topic:
-            places[call.keys].add((call.queue, call.offset))
+    places = _stored_places(group for group in logs.groups if group.is_ours)
     for send in (send for sends in logs.sends.values() for send in sends):
         found = places.pop(send.keys, set())
         if send.queue and found:

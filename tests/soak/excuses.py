@@ -33,8 +33,9 @@ class Excuse:
 def excuses(logs: Logs, group: Group) -> list[Excuse]:
     """Joins, closes, resizes, short delays, and faults of slaves and name servers excuse nothing."""
     uncommitted_s = (1 if group.is_ours else 5) + _SLACK_S
-    # A slave should copy offsets this often, and a master writes them to disk more often.
-    uncopied_s = 10 if logs.version.startswith("4.") else 60
+    # A slave should copy offsets this often, and a master writes them to disk more often. POP
+    # reads no slave.
+    uncopied_s = 10 if logs.version.startswith("4.") or group.is_popping else 60
     found = []
     for fault in logs.faults:
         since, until = fault.start - uncommitted_s, fault.end + _AFTERMATH_S

@@ -122,6 +122,37 @@ def test_a_second_stored_copy_needs_a_second_attempt(attempts, expected):
     assert kinds(logs) == expected
 
 
+def with_pop_group():
+    """Returns the logs, and the calls of a second group that has popped the same messages."""
+    logs = clean_run("none")
+    logs.groups.append(Group(True, "none", list(logs.groups[0].calls), is_popping=True))
+    return logs, logs.groups[1].calls
+
+
+def test_a_message_that_only_the_pop_group_missed_is_lost():
+    logs, calls = with_pop_group()
+    del calls[7]
+    assert [text[:16] for text in judge(logs).findings] == ["lost: ullage POP"]
+
+
+@pytest.mark.parametrize("sent_twice, expected", [(True, []), (False, ["unexplained repeat"])])
+def test_a_popped_message_that_comes_back_needs_a_reason(sent_twice, expected):
+    logs, calls = with_pop_group()
+    calls.append(at(calls[10], 22, offset=0, from_retry_topic=True))
+    if sent_twice:
+        logs.sends["sync"][10] = logs.sends["sync"][10]._replace(most_copies=2)
+        logs.groups[0].calls.append(at(calls[10], 11, offset=1000))
+    assert kinds(logs) == expected
+
+
+@pytest.mark.parametrize("message, expected", [(190, []), (170, ["unexplained repeat"])])
+def test_a_killed_master_excuses_only_what_was_popped_just_before(message, expected):
+    logs, calls = with_pop_group()
+    logs.faults.append(Fault("kill", "master", 200, 210, ["one", "two"], node="broker-a"))
+    calls.append(at(calls[message], 211))
+    assert kinds(logs) == expected
+
+
 def test_a_message_reported_as_not_stored_must_not_arrive():
     logs = clean_run()
     logs.sends["sync"][10] = Send("10", 10, 11, None, most_copies=0)
