@@ -68,12 +68,10 @@ class Topics:
         return group
 
     def pop_group(self, topics: Sequence[str]) -> str:
-        """A new group with its offsets at 0, whose Java members are told to use POP."""
+        """A new group whose Java members are told to use POP."""
         admin, group = self._cluster.admin, unique("speed")
         for topic in topics:
             admin.assign_by_pop(group, topic)
-            for queue in admin.queues(topic):
-                admin.set_group_offset(group, topic, queue, 0)
         return group
 
     @cached_property

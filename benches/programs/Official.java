@@ -13,6 +13,7 @@ import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.TransactionListener;
 import org.apache.rocketmq.client.producer.TransactionMQProducer;
 import org.apache.rocketmq.client.utils.MessageUtil;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 
@@ -40,8 +41,11 @@ final class Official extends Task {
     void consume() throws Exception {
         DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(settings.get("group"));
         pin(consumer);
-        // It then asks the broker for its share, and learns there that the group uses POP.
-        consumer.setClientRebalance(!"pop".equals(settings.get("model")));
+        if ("pop".equals(settings.get("model"))) {
+            // It then asks the broker for its share, and learns there that the group uses POP.
+            consumer.setClientRebalance(false);
+            consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
+        }
         apply("batch_size", consumer::setConsumeMessageBatchMaxSize);
         apply("threads", consumer::setConsumeThreadMin);
         apply("threads", consumer::setConsumeThreadMax);
