@@ -279,6 +279,9 @@ def members_that_start_together_from_last_skip_nothing_later(trial):
     with traffic(trial, rate=100) as sends:
         members = [start(trial, **{"from": None}) for _ in range(4)]
         wait_until_each_works(trial)
+    # None takes a peer's new offsets for those of pulls, which are waited out for 25 s.
+    starts_s = [member.events("owned")[0]["time_us"] / 1e6 for member in members]
+    assert max(starts_s) - min(starts_s) < 20
     subscribed_us = members[0].events("started")[0]["time_us"]
     trial.expect(keys_of(send for send in sends if send["start_us"] > subscribed_us))
     # Members that place the group at the same moment can step back, but not to the beginning.

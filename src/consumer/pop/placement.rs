@@ -243,7 +243,8 @@ impl Placement {
                         "{whole}: waiting {seconds} s for the broker to end the group's last pulls"
                     ));
                     self.waiting_since = cx.now + HELD_PULLS_LAST;
-                    self.step = Step::WaitForSteward(self.waiting_since);
+                    // The offsets may be those of a peer that has just placed a new group, and is about to say so.
+                    self.step = Step::WaitForSteward(cx.now + ASK_AGAIN_AFTER);
                 }
             }
             Question::Claim => {
