@@ -1,6 +1,6 @@
 """Which calls a fault may cause to be repeated, by the guarantees of docs/guarantees.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .logs import Call, Fault, Group, Logs
 
@@ -10,6 +10,8 @@ _SLACK_S = 2
 _AFTERMATH_S = 5
 # A delay below this, each way, stays within the request timeout.
 _HARMFUL_DELAY_MS = 1000
+# For a popped message to come back: the default invisible time, and the broker's delay.
+_RETURN_S = 13
 
 
 @dataclass
@@ -20,12 +22,14 @@ class Excuse:
     until: float
     # None is every broker.
     broker: str | None
+    # Also the calls of members that the fault did not reach.
+    is_for_all: bool = False
 
     def covers(self, call: Call) -> bool:
         return (
             self.since <= call.end
             and call.start <= self.until
-            and call.member in self.fault.members
+            and (self.is_for_all or call.member in self.fault.members)
             and self.broker in (None, call.queue[0])
         )
 
@@ -43,8 +47,20 @@ def excuses(logs: Logs, group: Group) -> list[Excuse]:
             found.append(Excuse(fault, since, until, None))
         elif fault.subject == "master":
             lost_s = 0 if fault.action == "freeze" else uncopied_s
-            found.append(Excuse(fault, since - lost_s, until, fault.node))
+            # What was popped last comes back by its time, and also from an older offset.
+            late_s = _RETURN_S if lost_s and group.is_popping else 0
+            found.append(Excuse(fault, since - lost_s, until + late_s, fault.node))
         elif fault.subject == "link" and not 0 < fault.amount < _HARMFUL_DELAY_MS:
             # A member that alone loses one broker looks gone, so its other queues are taken too.
             found.append(Excuse(fault, since, until, fault.node if fault.sites[1:] else None))
+    if group.is_popping and group.ordering == "none":
+        found += [stepping_back for it in found for stepping_back in _reconnections(logs, it)]
     return found
+
+
+def _reconnections(logs: Logs, excuse: Excuse) -> list[Excuse]:
+    """A member that is back checks its last record with a pull, which moves the second engine."""
+    if excuse.fault.kind != "freeze member" and excuse.fault.subject != "link":
+        return []
+    brokers = (it for it in logs.kv_brokers if excuse.fault.node in ("", it))
+    return [replace(excuse, broker=broker, is_for_all=True) for broker in brokers]

@@ -83,6 +83,8 @@ class Logs:
     # The exit statuses of our processes, but for those that the schedule killed.
     exits: dict[str, int] = field(default_factory=dict)
     is_complete: bool = True
+    # Those that run the second engine of POP.
+    kv_brokers: list[str] = field(default_factory=list)
 
     def stored(self) -> Iterator[Send]:
         return (send for sends in self.sends.values() for send in sends if send.queue)
@@ -94,6 +96,7 @@ def read(directory: Path) -> Logs:
         journal[line["event"]].append(line)
     [run] = journal["run"]
     logs = Logs(run["version"], run["seed"], is_complete=bool(journal["end"]))
+    logs.kv_brokers = run["kv_brokers"]
 
     def span(line: Line) -> tuple[float, float]:
         return (line["start_us"] - run["time_us"]) / 1e6, (line["end_us"] - run["time_us"]) / 1e6

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from harness import pop
 from harness.admin import Queue
 from harness.cluster import Cluster
 from harness.groups import now_us
@@ -40,7 +41,8 @@ def play(
         journal = stack.enter_context(Journal(directory))
         links = stack.enter_context(Links(name_servers))
         clients = Clients(cluster, links, journal, programs, setup, directory, stack)
-        journal.log("run", seed=seed, version=cluster.version, topic=clients.topic)
+        setting = {"version": cluster.version, "kv_brokers": pop.kv_brokers(cluster.state)}
+        journal.log("run", seed=seed, topic=clients.topic, **setting)
         run = _Run(cluster, links, journal, clients)
         run.begin()
         deadline = time.monotonic() + seconds

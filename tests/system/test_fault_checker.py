@@ -153,6 +153,15 @@ def test_a_killed_master_excuses_only_what_was_popped_just_before(message, expec
     assert kinds(logs) == expected
 
 
+@pytest.mark.parametrize("kv_broker, expected", [("a", []), ("b", ["unexplained repeat"])])
+def test_a_member_that_returns_steps_back_only_the_second_engine(kv_broker, expected):
+    logs, calls = with_pop_group()
+    logs.kv_brokers = [f"broker-{kv_broker}"]
+    logs.faults.append(Fault("freeze", "member", 200, 210, ["two"], ["site-2"]))
+    calls.append(at(calls[208], 211))
+    assert kinds(logs) == expected
+
+
 def test_a_message_reported_as_not_stored_must_not_arrive():
     logs = clean_run()
     logs.sends["sync"][10] = Send("10", 10, 11, None, most_copies=0)
