@@ -18,10 +18,11 @@ from harness.pop import ENGINES
 MEMBERS, QUEUES = 8, 2
 WORK_MS = 20
 CONCURRENCY = 4
-WARM_UP_S = 5
+# A broker has its code for POP yet to compile.
+WARM_UP_S = {"clustering": 5, "pop": 10}
 WINDOW_S = 6
 # Twice what every handler could do in that time.
-BACKLOG = 2 * MEMBERS * CONCURRENCY * (WARM_UP_S + WINDOW_S) * 1000 // WORK_MS
+BACKLOG = 2 * MEMBERS * CONCURRENCY * (WARM_UP_S["pop"] + WINDOW_S) * 1000 // WORK_MS
 
 OURS = C.variant("POP", model="pop")
 OURS_32 = C.variant("POP, batches of 32", model="pop", batch_size=32)
@@ -59,7 +60,7 @@ def _rates(bench: Bench, topic: str, model: str) -> list[float]:
     with bench.drivers() as drivers:
         name = unique("members")
         group = [drivers.ours(topic, name, **options) for _ in range(MEMBERS)]
-        time.sleep(WARM_UP_S)
+        time.sleep(WARM_UP_S[model])
         start_us = now_us()
         time.sleep(WINDOW_S)
         end_us = now_us()
