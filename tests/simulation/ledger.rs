@@ -31,11 +31,20 @@ pub struct Sent {
     deliveries: Vec<(Time, usize)>,
     /// Handlers that have it, by member.
     running: Vec<usize>,
-    /// Members that moved the queue's committed offset back over it.
-    uncommitted_by: Vec<usize>,
+    /// Members that popped it, or moved the queue's committed offset back over it.
+    touched_by: Vec<usize>,
+    first_popped: Option<Time>,
+    /// How often a handler has asked for a retry.
+    pub failures: u32,
     /// A handler has acknowledged it or given it up for dead.
     pub is_ended: bool,
     pub is_acknowledged: bool,
+}
+
+impl Sent {
+    pub fn was_delivered(&self) -> bool {
+        !self.deliveries.is_empty()
+    }
 }
 
 /// Something that may repeat messages. What is left out applies to all.
@@ -75,7 +84,7 @@ impl Ledger {
         debt: Debt,
     ) {
         let follows = lane.and_then(|lane| self.last_of_lane.insert((queue.clone(), lane), self.sent.len()));
-        let (deliveries, running, uncommitted_by) = Default::default();
+        let (deliveries, running, touched_by) = Default::default();
         self.sent.push(Sent {
             queue,
             offset,
@@ -85,7 +94,9 @@ impl Ledger {
             follows,
             deliveries,
             running,
-            uncommitted_by,
+            touched_by,
+            first_popped: None,
+            failures: 0,
             is_ended: false,
             is_acknowledged: false,
         });
@@ -133,6 +144,7 @@ impl Ledger {
         if let Some(at) = sent.running.iter().position(|running| *running == member) {
             sent.running.remove(at);
         }
+        sent.failures += u32::from(matches!(outcome, Outcome::Retry | Outcome::RetryAfter(_)));
         sent.is_acknowledged |= outcome == Outcome::Ack;
         sent.is_ended |= matches!(outcome, Outcome::Ack | Outcome::DeadLetter);
     }
@@ -147,8 +159,13 @@ impl Ledger {
         let undone = offset..self.last_commits.insert(queue.clone(), offset).unwrap_or(offset);
         for sent in self.sent.iter_mut().filter(|sent| undone.contains(&sent.offset) && sent.queue == *queue)
         {
-            sent.uncommitted_by.push(member);
+            sent.touched_by.push(member);
         }
+    }
+
+    pub fn note_popped(&mut self, id: usize, member: usize, now: Time) {
+        self.sent[id].touched_by.push(member);
+        self.sent[id].first_popped.get_or_insert(now);
     }
 
     pub fn check_commit(&mut self, queue: &Queue, offset: i64) {
@@ -159,15 +176,15 @@ impl Ledger {
         }
     }
 
-    fn is_excused(&self, id: usize) -> bool {
+    pub fn is_excused(&self, id: usize) -> bool {
         let sent = &self.sent[id];
         let had_a_part = |member| {
-            sent.deliveries.iter().any(|delivery| delivery.1 == member)
-                || sent.uncommitted_by.contains(&member)
+            sent.deliveries.iter().any(|delivery| delivery.1 == member) || sent.touched_by.contains(&member)
         };
         self.excuses.iter().any(|excuse| {
             let is_its_queue = |queue: &Queue| *queue == sent.queue || queue.topic.starts_with('%');
-            (excuse.lasts || excuse.at + UNNOTICED >= sent.deliveries[0].0)
+            (excuse.lasts
+                || excuse.at + UNNOTICED >= sent.first_popped.unwrap_or_else(|| sent.deliveries[0].0))
                 && excuse.member.is_none_or(had_a_part)
                 && excuse.broker.as_ref().is_none_or(|broker| *broker == sent.queue.broker)
                 && excuse.queue.as_ref().is_none_or(is_its_queue)

@@ -24,6 +24,9 @@ pub struct Member {
     /// None once it has closed or crashed.
     pub host: Option<Host>,
     pub is_leaving: bool,
+    pub pops: bool,
+    /// While it is frozen, what it has missed.
+    pub backlog: Option<Vec<Happening>>,
     /// Each that it has had, the present one last.
     pub subscriptions: Vec<Subscription>,
     /// Counts the times that it has left the group or changed its subscription.
@@ -41,9 +44,15 @@ pub struct Member {
 
 /// A message in a handler.
 pub struct Held {
-    id: usize,
+    pub id: usize,
     delivery: Delivery,
     _inflated: Option<Box<Inflated>>,
+}
+
+impl Held {
+    pub fn attempt(&self) -> u32 {
+        self.delivery.stored.record().failed_attempts() + self.delivery.retries + 1
+    }
 }
 
 impl Member {
@@ -77,6 +86,9 @@ impl World {
         for (name, value) in &self.plan.options {
             config.set(name, value).unwrap();
         }
+        if self.pops {
+            config.set("model", "pop").unwrap();
+        }
         let shared =
             self.members.first().filter(|_| self.plan.shares_budget).map(|first| first.budget.clone());
         let budget = shared.unwrap_or_else(|| Budget::new(config.options.memory_budget_bytes));
@@ -95,11 +107,17 @@ impl World {
             self.members.len(),
             core.client_id()
         ));
+        // A member that pops asks for one batch at a time, unless it knows of a callback's workers.
+        if self.pops && self.plan.random.bool() {
+            core.note_callback(now);
+        }
         let mut host = Host::new(core, wake);
         host.begin_waiting(Awaited::Messages);
         self.members.push(Member {
             host: Some(host),
             is_leaving: false,
+            pops: self.pops,
+            backlog: None,
             subscriptions: vec![subscription],
             changes: 0,
             known_from: BTreeMap::new(),
@@ -133,12 +151,14 @@ impl World {
         self.trace(format_args!("{member} {}", if crashes { "crashes" } else { "closes" }));
         self.members[member].is_leaving = true;
         self.members[member].changes += 1;
+        self.excuse_last_replies(member);
         if crashes {
             self.excuse(Some(member), None);
             self.is_shaken = true;
             self.stop_member(member);
         }
-        self.call(member, |core, now| core.close(ms(10_000), now));
+        let patience = self.plan.patience_to_close();
+        self.call(member, |core, now| core.close(patience, now));
     }
 
     pub fn feed(&mut self, member: usize, input: Input<'_>) {
@@ -245,6 +265,9 @@ impl World {
             if code == Some(ErrorCode::ConsumeTimeout) {
                 self.ledger.timed_out.extend(event.queues().iter().cloned());
             }
+            if code == Some(ErrorCode::DeadLettered) && self.plan.pop.is_some_and(|pop| pop.max_retries.is_some()) && !self.ledger.timed_out.is_empty() {
+                self.note_timed_out_dead_letters();
+            }
             // Under default options, five failures of one key outlast a drain.
             if code == Some(ErrorCode::DrainTimeout)
                 && !self.plan.upheavals.is_empty()
@@ -304,6 +327,10 @@ impl World {
                 "{member} gets {queue} at {}",
                 batch[at].delivery.stored.record().head.queue_offset
             ));
+            if self.members[member].pops && self.plan.ordering != "none" {
+                let stored = self.cluster.committed_offset(GROUP, &queue).unwrap();
+                stored.into_iter().for_each(|offset| self.ledger.commit(member, &queue, offset));
+            }
             self.ledger.deliver(
                 *id,
                 member,
@@ -311,13 +338,16 @@ impl World {
                 self.now,
             );
             self.check_wanted(member, *id, queue.topic.starts_with('%'));
-            if self.plan.ordering != "none" {
+            self.check_attempt(&batch[at]);
+            if self.plan.ordering != "none" && !self.members[member].pops {
                 self.check_lock(member, &queue);
             }
         }
         let random = &mut self.plan.random;
         let hangs = self.has_faults && self.plan.weather == Weather::Stormy && random.u16(..300) == 0;
-        let longest = if hangs { 30_000 } else { self.plan.slowest_handler_ms };
+        let is_slow = self.has_faults && self.plan.pop.is_some() && random.u8(..40) == 0;
+        let slow_ms = self.plan.pop.filter(|_| is_slow).map_or(0, |pop| pop.longest_handler_ms);
+        let longest = if hangs { 30_000 } else { self.plan.slowest_handler_ms.max(slow_ms) };
         // Without ordering, the messages of a batch end one by one, in any order.
         let parts = if self.plan.ordering == "queue" {
             vec![batch]
@@ -333,6 +363,7 @@ impl World {
     pub fn finish(&mut self, member: usize, batch: Vec<Held>) {
         let outcome = match self.plan.random.u8(..100) {
             _ if self.members[member].host.is_none() => Outcome::Release,
+            _ if batch.iter().any(|held| self.is_poison(held.id)) => Outcome::Retry,
             0..3 => Outcome::Retry,
             3 => Outcome::RetryAfter(ms(10)),
             4 => Outcome::Release,
@@ -345,7 +376,7 @@ impl World {
                 "{member} {outcome:?} {} at {}",
                 self.ledger.sent[held.id].queue, self.ledger.sent[held.id].offset
             ));
-            self.ledger.end(held.id, member, outcome);
+            self.ledger.end(held.id, member, self.effect_of(outcome, &held));
         }
         let (now, Some(core)) = (self.clock(member), self.members[member].core_mut()) else { return };
         tokens.into_iter().for_each(|token| _ = core.settle(token, outcome, now));

@@ -9,6 +9,8 @@ mod look_ups;
 mod member;
 mod network;
 mod plan;
+mod pop;
+mod receipts;
 mod transactions;
 mod upheaval;
 mod world;
@@ -75,6 +77,52 @@ fn random_limits_are_kept_and_never_deadlock() {
 #[test]
 fn damaged_replies_cause_no_panic_or_spin() {
     explore(|seed| Plan { weather: Weather::Garbled, ..Plan::of_flow(seed) });
+}
+
+#[test]
+fn pop_groups_repeat_nothing_and_count_attempts_exactly() {
+    explore(|seed| Plan::of_pop(seed, Weather::Calm));
+}
+
+#[test]
+fn pop_groups_lose_nothing_to_faults() {
+    explore(|seed| Plan::of_pop(seed, Weather::Stormy));
+}
+
+#[test]
+fn pop_groups_keep_random_limits() {
+    explore(Plan::of_pop_flow);
+}
+
+#[test]
+fn pop_groups_skip_nothing_in_upheavals() {
+    explore(Plan::of_pop_upheavals);
+}
+
+#[test]
+fn pop_groups_move_to_pulls_and_back() {
+    explore(Plan::of_moves);
+}
+
+#[test]
+fn pop_groups_outlive_damaged_replies() {
+    explore(|seed| Plan { weather: Weather::Garbled, ..Plan::of_pop_flow(seed) });
+}
+
+#[test]
+fn pop_groups_are_caught_at_planted_faults() {
+    let expected = [
+        (Plant::ForgetRenewals, "repeated"),
+        (Plant::RepeatChanges, "two requests are in flight"),
+        (Plant::ChargeGiveBacks, "came as attempt"),
+        (Plant::DropSendBacks, "was skipped"),
+        (Plant::PopUnordered, "overtook"),
+    ];
+    for (plant, complaint) in expected {
+        let run = |seed| World::new(Plan::of_pop(seed, Weather::Calm), plant, false).run();
+        let is_caught = (0..100).any(|seed| run(seed).is_err_and(|fault| fault.contains(complaint)));
+        assert!(is_caught, "{plant:?} went unnoticed");
+    }
 }
 
 /// The checks must be able to fail.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::plan::{Weather, pick};
-use super::world::{GROUP, Happening, World};
+use super::world::{GROUP, Happening, World, id_in};
 use crate::fuzz::mutate::{NUMBERS, mutate};
 use crate::machine::{ConnectionId, Input, Output};
 use crate::mock::logic::{self, Link};
@@ -13,7 +13,8 @@ use crate::queue::Queue;
 use crate::time::{Time, ms};
 use crate::wire::bodies::{LockReply, LockRequest};
 use crate::wire::codes::{request, response};
-use crate::wire::{Frame, FrameReader, HeaderFormat, Step};
+use crate::wire::record::Record;
+use crate::wire::{Frame, FrameReader, HeaderFormat, Step, properties};
 
 /// A fault that the network acts out for the members, as if their code had it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +27,12 @@ pub enum Plant {
     ForgetMarks,
     ForgetBookmarks,
     IgnorePeers,
+    ForgetRenewals,
+    RepeatChanges,
+    ChargeGiveBacks,
+    /// A failed message is acknowledged with no copy stored.
+    DropSendBacks,
+    PopUnordered,
 }
 
 pub struct Wire {
@@ -38,6 +45,13 @@ pub struct Wire {
     down_until: Time,
     /// Half-open: neither side hears of the other any more.
     pub is_dead: bool,
+}
+
+fn with_field(mut frame: Frame, name: &str, value: &str) -> Frame {
+    for (other, old) in std::mem::take(&mut frame.header.fields).iter() {
+        frame.header.fields.push(other, if other == name { value } else { old });
+    }
+    frame
 }
 
 fn garble(mut frame: Frame, random: &mut fastrand::Rng) -> Frame {
@@ -111,6 +125,7 @@ impl World {
 
     /// The member's side closes. What it had sent still arrives first.
     pub fn hang_up(&mut self, link: Link) {
+        self.receipts.note_loss(link);
         if let Some(wire) = self.wires.remove(&link) {
             // A broker finds a half-open connection out only by its silence.
             let delay = if wire.is_dead { ms(15_000) } else { wire.up_until - self.now };
@@ -122,8 +137,17 @@ impl World {
         let mut delay = self.latency();
         let (wire, opaque) = (&self.wires[&link], frame.header.opaque);
         let member = wire.member;
+        if !frame.header.is_response() && self.plan.weather != Weather::Garbled {
+            let is_doubled = self.plant == Plant::RepeatChanges
+                && frame.header.code == request::CHANGE_MESSAGE_INVISIBLETIME;
+            for _ in 0..=u8::from(is_doubled) {
+                self.receipts
+                    .note_request(link, &wire.node, &frame)
+                    .unwrap_or_else(|fault| self.ledger.fail(fault));
+            }
+        }
         if wire.is_dead {
-            return;
+            return self.receipts.note_loss(link);
         }
         let spare_id = frame.header.fields.parse::<i32>("queueId").ok().filter(|id| *id >= 1 << 20);
         match (frame.header.code, self.plant) {
@@ -136,6 +160,17 @@ impl World {
             (request::GET_CONSUMER_RUNNING_INFO, Plant::IgnorePeers) => {
                 return self.send_down(link, Frame::response(response::NO_PERMISSION, opaque));
             }
+            (request::CHANGE_MESSAGE_INVISIBLETIME, Plant::ForgetRenewals) => {
+                let reply = Frame::response(response::SUCCESS, opaque).number("popTime", self.now.unix_ms());
+                return self.send_down(link, reply.number("invisibleTime", 1).number("reviveQid", 0));
+            }
+            (request::CHANGE_MESSAGE_INVISIBLETIME, Plant::ChargeGiveBacks) => {
+                frame = with_field(frame, "suspend", "false")
+            }
+            (request::SEND_MESSAGE_V2, Plant::DropSendBacks) => {
+                return self.send_down(link, Frame::response(response::SUCCESS, opaque));
+            }
+            (request::POP_MESSAGE, Plant::PopUnordered) => frame = with_field(frame, "order", "false"),
             (request::UPDATE_CONSUMER_OFFSET, plant) if spare_id.is_none() => {
                 let fields = &frame.header.fields;
                 let queue =
@@ -155,7 +190,7 @@ impl World {
                 }
                 self.ledger.commit(member, &queue, offset);
                 // Elsewhere a commit may pass over history, filtered messages, or a queue that is gone.
-                if self.plan.upheavals.is_empty() {
+                if self.plan.upheavals.is_empty() && self.plan.pop.is_none() {
                     self.ledger.check_commit(&queue, offset);
                 }
             }
@@ -181,11 +216,13 @@ impl World {
                 self.cut(output.link());
                 continue;
             };
+            self.note_popped(member, &frame);
             let weather = if self.has_faults { self.plan.weather } else { Weather::Calm };
             if !frame.header.is_response() && weather != Weather::Calm && self.plan.random.u8(..3) == 0 {
                 self.trace(format_args!("{node}'s notice to {member} is lost"));
             } else if weather == Weather::Stormy && self.plan.random.u16(..1000) == 0 {
                 self.trace(format_args!("{node}'s reply to {member} is lost"));
+                self.receipts.note_reply(link, &frame);
                 self.excuse(Some(member), Some(node));
             } else {
                 let is_garbled = weather == Weather::Garbled && self.plan.random.u8(..20) == 0;
@@ -196,8 +233,27 @@ impl World {
         }
     }
 
+    fn note_popped(&mut self, member: usize, reply: &Frame) {
+        let Some(offsets) = reply
+            .header
+            .fields
+            .get("msgOffsetInfo")
+            .filter(|_| !reply.body.is_empty() && self.plan.weather != Weather::Garbled)
+        else {
+            return;
+        };
+        let (mut unread, mut ids) = (&reply.body[..], Vec::new());
+        while let Some(record) = Record::parse(unread) {
+            unread = &unread[record.head.size..];
+            ids.push(id_in(&properties::text(record.properties, properties::KEYS).unwrap()));
+        }
+        self.trace(format_args!("{member} pops {offsets}, the messages {ids:?}"));
+        ids.into_iter().for_each(|id| self.ledger.note_popped(id, member, self.now));
+    }
+
     /// Puts a frame on the stream, in pieces.
     pub fn send_down(&mut self, link: Link, frame: Frame) {
+        self.receipts.note_reply(link, &frame);
         let Some(wire) = self.wires.get_mut(&link).filter(|wire| !wire.is_dead) else { return };
         let format = if self.plan.random.u8(..8) == 0 { HeaderFormat::Json } else { HeaderFormat::Binary };
         let mut bytes = Bytes::from([frame.encode_head(format), frame.body].concat());
@@ -218,6 +274,7 @@ impl World {
     /// Both sides see the connection end, the broker perhaps first.
     pub fn cut(&mut self, link: Link) {
         let Some(wire) = self.wires.remove(&link) else { return };
+        self.receipts.note_loss(link);
         self.cluster.closed(link);
         self.excuse(Some(wire.member), Some(wire.node));
         let delay = (wire.down_until - self.now) + self.latency();

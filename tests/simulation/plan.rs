@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::pop::PopPlan;
 use super::upheaval::Upheaval;
 use crate::mock::Version;
 
@@ -38,6 +39,8 @@ pub struct Plan {
     /// The kinds that may happen. With any, options are the defaults and topics have a history.
     pub upheavals: Vec<Upheaval>,
     pub skews_clocks: bool,
+    /// With this, the group pops, at least for a time.
+    pub pop: Option<PopPlan>,
 }
 
 pub const SMALLEST_BUDGET: usize = 64 << 10;
@@ -112,6 +115,7 @@ impl Plan {
             shares_budget: false,
             upheavals: Vec::new(),
             skews_clocks: false,
+            pop: None,
             random,
         }
     }

@@ -31,6 +31,8 @@ pub enum Upheaval {
     /// The first broker is down while the second gets the topics.
     ReplaceBroker,
     Deploy,
+    /// From pulls to POP, or back.
+    Move,
 }
 
 pub enum Sequel {
@@ -106,6 +108,7 @@ impl World {
         self.trace(format_args!("{upheaval:?}"));
         let (broker, topic) = (self.random_broker(), pick(&mut self.plan.random, &self.plan.topics));
         match upheaval {
+            Upheaval::Move => self.move_group(),
             Upheaval::StopGroup => self.stop_group(false),
             Upheaval::StopAround => {
                 let (crashes, other) =

@@ -10,6 +10,7 @@ use super::ledger::{Debt, Excuse, Ledger, Sent};
 use super::member::{Held, Member};
 use super::network::{Plant, Wire};
 use super::plan::{Plan, Weather, pick, random_limit};
+use super::receipts::Receipts;
 use super::upheaval::{Sequel, Subscription, TAGS, Upheaval, wants};
 use crate::consumer::Scope;
 use crate::events::Event;
@@ -46,6 +47,8 @@ pub enum Happening {
     Join,
     Rejoin(usize),
     Resume(usize, Option<&'static str>),
+    ResumeQueue(usize, Queue),
+    Thaw(usize),
     Restart(String),
     Retire(usize),
     Sequel(Sequel),
@@ -61,6 +64,9 @@ pub struct World {
     pub members: Vec<Member>,
     pub wires: BTreeMap<Link, Wire>,
     pub ledger: Ledger,
+    pub receipts: Receipts,
+    /// Whether the members that start now pop.
+    pub pops: bool,
     pub restarts: Vec<(String, Time)>,
     /// Each topic's queues on each broker.
     pub topics: BTreeMap<(&'static str, String), TopicConfig>,
@@ -80,19 +86,47 @@ pub struct World {
 impl Happening {
     fn changes_group(&self) -> bool {
         use Happening::*;
-        matches!(self, Join | Rejoin(_) | Retire(_) | Restart(_) | Sequel(_))
+        matches!(self, Join | Rejoin(_) | Retire(_) | Thaw(_) | Restart(_) | Sequel(_))
+    }
+
+    /// The member in whose process it happens.
+    fn member(&self) -> Option<usize> {
+        use Happening::*;
+        match self {
+            Connect(member, ..)
+            | Bytes(member, ..)
+            | Cut(member, _)
+            | Handled(member, _)
+            | Answer(member, _) => Some(*member),
+            Rejoin(member) | Resume(member, _) | ResumeQueue(member, _) | Retire(member) => Some(*member),
+            _ => None,
+        }
     }
 }
 
+/// A message's key is its place in the ledger.
+pub fn id_in(key: &str) -> usize {
+    key.parse().unwrap()
+}
+
 impl World {
-    pub fn new(plan: Plan, plant: Plant, is_traced: bool) -> World {
-        let settings = Settings { version: plan.version, delay_levels: vec![ms(100)], ..Settings::default() };
+    pub fn new(mut plan: Plan, plant: Plant, is_traced: bool) -> World {
+        let pop = plan.pop.unwrap_or_default();
+        let settings = Settings {
+            version: plan.version,
+            delay_levels: vec![ms(100)],
+            pop_kv_service: pop.has_second_engine,
+            retry_topic_v2: pop.has_retry_topic_v2,
+            ..Settings::default()
+        };
         let slaves = plan.upheavals.contains(&Upheaval::Failover).into();
         World {
             cluster: Cluster::new(settings, Layout { brokers: plan.brokers, slaves, ..Layout::default() }),
             subscriptions: vec![plan.topics.iter().map(|topic| (*topic, Filter::All)).collect()],
             begun: BTreeSet::new(),
             history: 0,
+            receipts: Receipts::default(),
+            pops: plan.pop.is_some() && (!plan.upheavals.contains(&Upheaval::Move) || plan.random.bool()),
             is_shaken: false,
             is_failing_over: false,
             plan,
@@ -130,12 +164,15 @@ impl World {
             self.start_member();
             self.retire(member, false);
         }
-        self.run_until("every queue to have one owner", World::has_one_owner_each)?;
+        self.run_until("every queue to have its owners", World::are_queues_owned)?;
         self.subscribed_queues().into_iter().for_each(|queue| self.produce(&queue));
         self.run_until("every queue to flow", World::all_have_ended)
             .map_err(|stall| self.name_skipped(stall))?;
         self.run_until("every queue to be committed", World::is_committed)?;
         self.check_dead_letters();
+        if self.plan.pop.is_some() {
+            self.check_quiet()?;
+        }
         self.live_members()
             .into_iter()
             .for_each(|member| _ = self.call(member, |core, now| core.close(ms(10_000), now)));
@@ -194,7 +231,7 @@ impl World {
         }
     }
 
-    fn run_until(&mut self, what: &str, is_over: impl Fn(&World) -> bool) -> Result<(), String> {
+    pub fn run_until(&mut self, what: &str, is_over: impl Fn(&World) -> bool) -> Result<(), String> {
         let (deadline, mut steps_now) = (self.now + PATIENCE, 0);
         loop {
             if let Some(fault) = self.ledger.fault.take().filter(|_| self.plan.weather != Weather::Garbled) {
@@ -203,7 +240,11 @@ impl World {
             let due = |member: &Member| {
                 if member.is_woken.load(SeqCst) { self.now } else { member.deadline.max(self.now) }
             };
-            let members = self.members.iter().enumerate().filter(|(_, member)| member.host.is_some());
+            let members = self
+                .members
+                .iter()
+                .enumerate()
+                .filter(|(_, member)| member.host.is_some() && member.backlog.is_none());
             let (member_due, member) =
                 members.map(|(at, member)| (due(member), at)).min().unwrap_or((Time::NEVER, 0));
             let happening_due = self.agenda.first_key_value().map_or(Time::NEVER, |first| first.0.0);
@@ -231,7 +272,10 @@ impl World {
         }
     }
 
-    fn happen(&mut self, happening: Happening) {
+    pub fn happen(&mut self, happening: Happening) {
+        if let Some(backlog) = happening.member().and_then(|member| self.members[member].backlog.as_mut()) {
+            return backlog.push(happening);
+        }
         match happening {
             Happening::Reply(link, frame) => return self.send_down(link, frame),
             Happening::Bytes(member, id, bytes) => {
@@ -279,6 +323,8 @@ impl World {
                     core.set_paused(topic.map_or(Scope::All, Scope::Topic), false, now)
                 });
             }
+            Happening::ResumeQueue(member, queue) => self.set_queue_paused(member, &queue, false),
+            Happening::Thaw(member) => self.thaw(member),
             Happening::Restart(node) => {
                 self.cluster.start(&node, self.now).unwrap();
                 self.restarts.push((node.clone(), self.now));
@@ -298,15 +344,20 @@ impl World {
         if self.plan.changes_limits && random.u8(..3) > 0 {
             let ((name, value), topic) = (random_limit(random), random.bool().then_some(topic));
             let pauses = random.u8(..5) == 0;
-            self.trace(format_args!("{member} sets {name}={value}; pauses {topic:?}: {pauses}"));
+            self.trace(format_args!("{member} sets {name}={value}"));
             self.call(member, |core, now| core.set(name, &value, now).unwrap());
             if pauses {
-                self.call(member, |core, now| {
-                    core.set_paused(topic.map_or(Scope::All, Scope::Topic), true, now)
-                });
-                self.schedule(ms(lasting), Happening::Resume(member, topic));
+                self.pause(member, topic, lasting);
             }
             return;
+        }
+        if self.plan.pop.is_some() && random.u8(..4) == 0 {
+            return match random.u8(..if self.plan.weather == Weather::Stormy { 6 } else { 2 }) {
+                0 => self.pause_queue(member, lasting),
+                1 => self.pause(member, Some(topic), lasting),
+                2 => self.refuse_next(&broker),
+                _ => self.freeze(member),
+            };
         }
         let change = random.u8(..if self.plan.weather == Weather::Stormy { 12 } else { 6 });
         self.trace(format_args!("change {change}: member {member}, {node}, {topic} on {broker}, {link:?}"));
@@ -316,6 +367,7 @@ impl World {
                 if change == 3 {
                     self.members[member].is_leaving = true;
                     self.members[member].changes += 1;
+                    self.excuse_last_replies(member);
                     self.call(member, |core, _| core.leave());
                     return self.schedule(ms(lasting), Happening::Rejoin(member));
                 }
@@ -334,6 +386,7 @@ impl World {
             (9, Some(link)) => {
                 let wire = self.wires.get_mut(&link).unwrap();
                 wire.is_dead = true;
+                self.receipts.note_loss(link);
                 let (member, broker) = (Some(wire.member), Some(wire.node.clone()));
                 self.ledger.excuses.push(Excuse { at: self.now, member, broker, queue: None, lasts: true });
             }
@@ -349,6 +402,12 @@ impl World {
             }
             _ => self.members[member].is_woken.store(true, SeqCst),
         }
+    }
+
+    fn pause(&mut self, member: usize, topic: Option<&'static str>, lasting_ms: u64) {
+        self.trace(format_args!("{member} pauses {topic:?}"));
+        self.call(member, |core, now| core.set_paused(topic.map_or(Scope::All, Scope::Topic), true, now));
+        self.schedule(ms(lasting_ms), Happening::Resume(member, topic));
     }
 
     pub fn resize(&mut self, topic: &'static str, broker: &str, config: TopicConfig) {
@@ -367,7 +426,8 @@ impl World {
             .then(|| pick(random, &[Codec::Zlib, Codec::Lz4, Codec::Zstd]));
         let body = codec.map_or(body.clone(), |codec| codec.compress(&body).unwrap());
         let (tag, sys_flag) = (pick(random, &TAGS), codec.map_or(0, Codec::sys_flag));
-        let properties = [(SHARDING_KEY, &*key.to_string()), (properties::TAGS, tag)];
+        let (key_text, id) = (key.to_string(), self.ledger.sent.len().to_string());
+        let properties = [(SHARDING_KEY, &*key_text), (properties::TAGS, tag), (properties::KEYS, &id)];
         let offset = self.cluster.append_flagged(queue, &body, &properties, sys_flag, self.now).unwrap();
         let lane = match self.plan.ordering {
             "none" => None,
@@ -419,6 +479,7 @@ impl World {
     pub fn live_members(&self) -> Vec<usize> {
         (0..self.members.len())
             .filter(|at| self.members[*at].host.is_some() && !self.members[*at].is_leaving)
+            .filter(|at| self.members[*at].backlog.is_none())
             .collect()
     }
 
@@ -426,8 +487,13 @@ impl World {
         self.ledger.sent.iter().rev().all(|sent| sent.is_ended || !self.is_owed(sent))
     }
 
-    fn has_one_owner_each(&self) -> bool {
+    fn are_queues_owned(&self) -> bool {
         let cores = self.members.iter().filter_map(|member| member.core());
+        if self.pops {
+            return cores
+                .map(|core| BTreeSet::from_iter(core.assignment()))
+                .all(|all| all.into_iter().eq(self.subscribed_queues()));
+        }
         let mut owned: Vec<Queue> = cores.flat_map(|core| core.assignment()).collect();
         owned.sort();
         owned == self.subscribed_queues()
@@ -440,18 +506,25 @@ impl World {
         let retries = self.cluster.messages(&crate::names::retry_topic(GROUP));
         self.ledger.sent.iter().rev().all(|sent| !self.is_owed(sent) || is_past(&sent.queue, sent.offset))
             && retries.iter().all(|retry| is_past(&retry.queue, retry.offset))
+            && self.is_nothing_popped()
+    }
+
+    pub fn dead_letters(&self) -> BTreeSet<usize> {
+        let letters = self.cluster.messages(&dead_letter_topic(GROUP));
+        letters.iter().map(|dead| id_in(&dead.properties[properties::KEYS])).collect()
     }
 
     fn check_dead_letters(&mut self) {
-        let dead = self.cluster.messages(&dead_letter_topic(GROUP)).len();
-        let given_up = self
-            .ledger
-            .sent
-            .iter()
-            .filter(|sent| sent.is_ended && !sent.is_acknowledged && self.is_owed(sent))
-            .count();
-        if dead < given_up {
-            self.ledger.fail(format!("{given_up} messages were given up, and only {dead} are dead letters"));
+        let dead = self.dead_letters();
+        let is_exact = self.is_calm() && self.plan.upheavals.is_empty() && self.ledger.excuses.is_empty();
+        let is_wrong = |(id, sent): &(usize, &Sent)| match dead.contains(id) {
+            true => is_exact && sent.is_acknowledged,
+            false => sent.is_ended && !sent.is_acknowledged && self.is_owed(sent),
+        };
+        if let Some((id, sent)) = self.ledger.sent.iter().enumerate().find(is_wrong) {
+            let what =
+                if dead.contains(&id) { "was acknowledged, and is a" } else { "was given up, and is no" };
+            self.ledger.fail(format!("{} at {} {what} dead letter", sent.queue, sent.offset));
         }
     }
 
