@@ -265,7 +265,10 @@ impl World {
             if code == Some(ErrorCode::ConsumeTimeout) {
                 self.ledger.timed_out.extend(event.queues().iter().cloned());
             }
-            if code == Some(ErrorCode::DeadLettered) && self.plan.pop.is_some_and(|pop| pop.max_retries.is_some()) && !self.ledger.timed_out.is_empty() {
+            if code == Some(ErrorCode::DeadLettered)
+                && self.plan.pop.is_some_and(|pop| pop.max_retries.is_some())
+                && !self.ledger.timed_out.is_empty()
+            {
                 self.note_timed_out_dead_letters();
             }
             // Under default options, five failures of one key outlast a drain.

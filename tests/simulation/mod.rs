@@ -25,17 +25,22 @@ pub(crate) fn number_from(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
 }
 
+const SEEDS: u64 = 150;
+/// Groups that pop have six kinds of run, which together should cost what one or two others do.
+const POP_SEEDS: u64 = 30;
+
 fn explore(plan: fn(u64) -> Plan) {
-    play_seeds(&|seed, is_traced| World::new(plan(seed), Plant::None, is_traced).run());
+    let count = if plan(0).pop.is_some() { POP_SEEDS } else { SEEDS };
+    play_seeds(count, &|seed, is_traced| World::new(plan(seed), Plant::None, is_traced).run());
 }
 
 /// Runs the seeds on every core, and fails with the first few that broke a promise.
-fn play_seeds(play: &(impl Fn(u64, bool) -> Result<(), String> + Sync + RefUnwindSafe)) {
+fn play_seeds(count: u64, play: &(impl Fn(u64, bool) -> Result<(), String> + Sync + RefUnwindSafe)) {
     if let Some(seed) = number_from("ULLAGE_SEED") {
         return play(seed, true).unwrap();
     }
     let first = number_from("ULLAGE_FIRST_SEED").unwrap_or_else(|| fastrand::u64(..1 << 40));
-    let seeds = first..first + number_from("ULLAGE_SEEDS").unwrap_or(150);
+    let seeds = first..first + number_from("ULLAGE_SEEDS").unwrap_or(count);
     println!("seeds {seeds:?}");
     let run = |seed| {
         let verdict = std::panic::catch_unwind(|| play(seed, false));

@@ -188,7 +188,7 @@ impl Service {
 
 #[test]
 fn a_message_arrives_if_and_only_if_its_order_was_committed() {
-    play_seeds(&|seed, is_traced| {
+    play_seeds(super::SEEDS, &|seed, is_traced| {
         Service::new(seed, if seed % 4 == 0 { Weather::Calm } else { Weather::Stormy }, is_traced).run()
     });
 }

@@ -11,6 +11,9 @@ from harness.cluster import Cluster
 from harness.groups import now_us
 from harness.trial import Trial
 
+# They mostly wait, so more run at once than there are cores.
+ON_REAL_BROKERS = ["--skip=mock_only::", "--skip=pop::", "--test-threads=8"]
+
 
 def run_scenarios(cluster, built, *arguments, **variables):
     """Returns how many passed."""
@@ -28,22 +31,21 @@ def run_scenarios(cluster, built, *arguments, **variables):
 
 
 def test_the_scenarios_hold_on_real_brokers(cluster, built):
-    # They mostly wait, so more run at once than there are cores.
-    assert run_scenarios(cluster, built, "--skip=mock_only::", "--test-threads=8") > 0
+    assert run_scenarios(cluster, built, *ON_REAL_BROKERS) > 0
 
 
 @pytest.mark.release
 @pytest.mark.needs_5
 def test_the_scenarios_hold_behind_a_proxy(start_cluster, built):
     cluster = start_cluster(proxy=True)
-    assert run_scenarios(cluster, built, "--skip=mock_only::", "--test-threads=8") > 0
+    assert run_scenarios(cluster, built, *ON_REAL_BROKERS) > 0
 
 
 @pytest.mark.release
 @pytest.mark.parametrize("version", OLD_VERSIONS)
 def test_old_brokers_pass_the_scenarios_and_serve_the_commands(version, built, processes, tmp_path):
     with Cluster.start(tmp_path / "cluster", version) as cluster:
-        assert run_scenarios(cluster, built, "--skip=mock_only::", "--test-threads=8") > 0
+        assert run_scenarios(cluster, built, *ON_REAL_BROKERS) > 0
 
         trial = Trial(cluster, processes, built.command, "orders", "billing")
         trial.create_topic(2)

@@ -55,9 +55,13 @@ pub fn on_mock_5(scenario: impl Fn(&Site) + Sync) {
 }
 
 pub fn on_both_pop_engines(scenario: impl Fn(&Site) + Sync) {
-    for is_second in [false, true] {
-        on_each(&[V5], |builder| builder.pop_kv_service(is_second), &scenario);
-    }
+    thread::scope(|scope| {
+        for (name, is_second) in [("first engine", false), ("second engine", true)] {
+            let scenario = &scenario;
+            let run = move || on_one(V5, |builder| builder.pop_kv_service(is_second), scenario);
+            thread::Builder::new().name(name.into()).spawn_scoped(scope, run).unwrap();
+        }
+    });
 }
 
 pub fn behind_mock_proxy(scenario: impl Fn(&Site) + Sync) {
@@ -70,20 +74,22 @@ const V4: Kind = (Version::V4, false);
 const V5: Kind = (Version::V5, false);
 const PROXIED: Kind = (Version::V5, true);
 
+fn on_one((version, has_proxy): Kind, shape: impl Fn(MockBuilder) -> MockBuilder, scenario: impl Fn(&Site)) {
+    let builder = MockCluster::builder().brokers(2).version(version).proxy(has_proxy);
+    let mock = shape(builder.delay_levels(&[ms(50)])).start().unwrap();
+    let names = ["broker-a", "broker-b"].into_iter().chain(has_proxy.then_some("proxy"));
+    let nodes = names.map(|name| (name.into(), mock.address(name).unwrap())).collect();
+    let name_servers =
+        if has_proxy { mock.address("name-server-1").unwrap() } else { mock.name_servers().into() };
+    scenario(&Site::new(name_servers, nodes, Some(mock)));
+}
+
 fn on_each(
     kinds: &[Kind],
     shape: impl Fn(MockBuilder) -> MockBuilder + Sync,
     scenario: impl Fn(&Site) + Sync,
 ) {
-    let run = |(version, has_proxy): Kind| {
-        let builder = MockCluster::builder().brokers(2).version(version).proxy(has_proxy);
-        let mock = shape(builder.delay_levels(&[ms(50)])).start().unwrap();
-        let names = ["broker-a", "broker-b"].into_iter().chain(has_proxy.then_some("proxy"));
-        let nodes = names.map(|name| (name.into(), mock.address(name).unwrap())).collect();
-        let name_servers =
-            if has_proxy { mock.address("name-server-1").unwrap() } else { mock.name_servers().into() };
-        scenario(&Site::new(name_servers, nodes, Some(mock)));
-    };
+    let run = |kind| on_one(kind, &shape, &scenario);
     thread::scope(|scope| {
         for &kind in kinds {
             let named = thread::Builder::new().name(format!(

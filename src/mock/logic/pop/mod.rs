@@ -18,7 +18,7 @@ use super::pull::{FROM_DISK, FROM_MEMORY, read};
 use super::selector::Selector;
 use super::state::Replica;
 use super::store::{Message, Receipt};
-use crate::names::RETRY_PREFIX;
+use crate::names::{RETRY_PREFIX, retry_topic};
 use crate::time::Time;
 use crate::wire::Frame;
 use crate::wire::record::{Record, socket_address};
@@ -61,6 +61,8 @@ pub(super) struct PopState {
     /// With each, whether it returns at no cost of an attempt.
     hidden: BTreeMap<Hidden, bool>,
     ordered: BTreeMap<GroupQueue, OrderedBatch>,
+    /// The first engine fails for good on a POP of a group's own retry topic, and brings nothing back any more.
+    is_revival_stuck: bool,
     pub polls: Vec<HeldPoll>,
     /// How often each topic and group was asked for, which decides where a POP begins to read.
     turns: BTreeMap<(String, String), u64>,
@@ -273,6 +275,8 @@ impl Cluster {
         if popping.is_ordered {
             return self.block(popping, queue, offsets);
         }
+        self.brokers[popping.at.broker].pop.is_revival_stuck |=
+            !self.settings.pop_kv_service && queue.topic == retry_topic(&queue.group);
         let checkpoint = popping.checkpoint(start);
         for offset in offsets {
             let hidden = self.hidden(queue, *offset, checkpoint);

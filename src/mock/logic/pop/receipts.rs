@@ -207,8 +207,9 @@ impl Cluster {
     /// When the next message returns.
     pub(super) fn next_revival(&self, broker: usize) -> Time {
         let broker = &self.brokers[broker];
-        let first =
-            broker.pop.hidden.keys().next().filter(|_| self.nodes[broker.master.0].health == Health::Running);
+        let first = broker.pop.hidden.keys().next().filter(|_| {
+            self.nodes[broker.master.0].health == Health::Running && !broker.pop.is_revival_stuck
+        });
         first.map_or(Time::NEVER, |first| self.revival_time(first))
     }
 
