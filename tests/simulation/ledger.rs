@@ -32,7 +32,7 @@ pub struct Sent {
     /// Handlers that have it, by member.
     running: Vec<usize>,
     /// Members that popped it, or moved the queue's committed offset back over it.
-    touched_by: Vec<usize>,
+    pub touched_by: Vec<usize>,
     first_popped: Option<Time>,
     /// How often a handler has asked for a retry.
     pub failures: u32,

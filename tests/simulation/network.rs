@@ -194,6 +194,11 @@ impl World {
                     self.ledger.check_commit(&queue, offset);
                 }
             }
+            (request::PULL_MESSAGE, _)
+                if frame.header.fields.get("topic").is_some_and(|name| !name.starts_with('%')) =>
+            {
+                self.excuse_first_probes(member)
+            }
             (request::LOCK_BATCH_MQ, Plant::IgnoreLocks) => {
                 let granted = serde_json::from_slice::<LockRequest>(&frame.body).unwrap().mq_set;
                 self.send_down(link, Frame::response(response::SUCCESS, opaque).json(&LockReply { granted }));

@@ -1,8 +1,9 @@
 //! What is particular to groups that pop: their plans, moves between POP and pulls, and counting attempts.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use super::ledger::Excuse;
+use super::ledger::{Debt, Excuse, Sent};
 use super::member::Held;
 use super::plan::{Plan, Weather, pick};
 use super::upheaval::Upheaval;
@@ -29,6 +30,14 @@ pub struct PopPlan {
     pub max_retries: Option<u32>,
     /// Some handlers take up to this long, which is several invisible times.
     pub longest_handler_ms: u64,
+}
+
+/// Offsets that a broker has lost, and will give to new messages.
+pub struct LostTail {
+    queue: Queue,
+    offsets: Range<i64>,
+    /// The members that had popped the old ones, each with a count of its changes.
+    witnesses: Vec<(usize, u32)>,
 }
 
 impl Plan {
@@ -142,6 +151,40 @@ impl World {
         {
             self.excuse(None, None);
         }
+    }
+
+    /// On the second engine, a search for where a new group begins moves the peers that have begun.
+    pub fn excuse_first_probes(&mut self, member: usize) {
+        let has_second_engine = self.plan.pop.is_some_and(|pop| pop.has_second_engine);
+        if has_second_engine
+            && self.members[member].pops
+            && !self.plan.upheavals.is_empty()
+            && member < self.plan.members
+        {
+            self.excuse(None, None);
+        }
+    }
+
+    /// The queue is about to lose what it has from `end` on.
+    pub fn note_lost_tail(&mut self, queue: &Queue, end: i64) {
+        let is_lost = |sent: &&Sent| sent.queue == *queue && sent.offset >= end && sent.debt != Debt::Nobody;
+        let lost = self.ledger.sent.iter().filter(is_lost);
+        let old_end = lost.clone().map(|sent| sent.offset + 1).max().unwrap_or(end);
+        let witnesses = lost.flat_map(|sent| &sent.touched_by).map(|at| (*at, self.members[*at].changes));
+        let tail = LostTail { queue: queue.clone(), offsets: end..old_end, witnesses: witnesses.collect() };
+        self.lost_tails.extend(self.plan.pop.map(|_| tail));
+    }
+
+    /// A broker moves a POP group's offset by itself, so only a member that saw the old messages is sure to notice.
+    pub fn is_in_unwitnessed_tail(&self, sent: &Sent) -> bool {
+        let remembers = |(at, changes): &(usize, u32)| {
+            self.members[*at].changes == *changes && !self.members[*at].is_leaving
+        };
+        self.lost_tails.iter().any(|tail| {
+            tail.queue == sent.queue
+                && tail.offsets.contains(&sent.offset)
+                && !tail.witnesses.iter().any(remembers)
+        })
     }
 
     /// Without a fault, nothing but a failure costs a message an attempt.

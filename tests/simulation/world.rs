@@ -10,6 +10,7 @@ use super::ledger::{Debt, Excuse, Ledger, Sent};
 use super::member::{Held, Member};
 use super::network::{Plant, Wire};
 use super::plan::{Plan, Weather, pick, random_limit};
+use super::pop::LostTail;
 use super::receipts::Receipts;
 use super::upheaval::{Sequel, Subscription, TAGS, Upheaval, wants};
 use crate::consumer::Scope;
@@ -65,6 +66,7 @@ pub struct World {
     pub wires: BTreeMap<Link, Wire>,
     pub ledger: Ledger,
     pub receipts: Receipts,
+    pub lost_tails: Vec<LostTail>,
     /// Whether the members that start now pop.
     pub pops: bool,
     pub restarts: Vec<(String, Time)>,
@@ -126,6 +128,7 @@ impl World {
             begun: BTreeSet::new(),
             history: 0,
             receipts: Receipts::default(),
+            lost_tails: Vec::new(),
             pops: plan.pop.is_some() && (!plan.upheavals.contains(&Upheaval::Move) || plan.random.bool()),
             is_shaken: false,
             is_failing_over: false,
@@ -452,6 +455,9 @@ impl World {
 
     fn is_owed(&self, sent: &Sent) -> bool {
         let Debt::Group { wanted_by } = &sent.debt else { return false };
+        if self.is_in_unwitnessed_tail(sent) {
+            return false;
+        }
         // A member that is cut off from a broker is no member there.
         self.subscriptions.iter().all(|subscription| wants(subscription, &sent.queue.topic, sent.tag))
             || (self.is_calm() && wanted_by.iter().any(|(at, changes)| self.members[*at].changes == *changes))

@@ -120,6 +120,17 @@ enum Spot {
     Done,
 }
 
+impl Spot {
+    /// The step after the `stored` offset has passed its checks.
+    fn believing(stored: i64, doubts: Doubts, start_ms: i64) -> Spot {
+        match doubts.has_probed {
+            // Peers on the second engine have taken up, and stored, the place where the probes ended.
+            true => Spot::Search { search: Search::new(start_ms), replaces: false },
+            false => Spot::Pull { offset: stored, is_new: false },
+        }
+    }
+}
+
 impl Setting<'_> {
     fn queue(&self, id: i32) -> Queue {
         Queue { id, ..self.whole.clone() }
@@ -252,7 +263,13 @@ impl Placement {
                 self.step = Step::Done;
             }
             Question::Queue(id) => {
-                let spot = next_spot(self.spots[&id], &setting.queue(id), (address, reply), setting, cx)?;
+                let spot = next_spot(
+                    (self.spots[&id], self.doubts),
+                    &setting.queue(id),
+                    (address, reply),
+                    setting,
+                    cx,
+                )?;
                 self.spots.insert(id, spot);
             }
         }
@@ -315,16 +332,15 @@ impl Placement {
             let landmark = setting.landmarks.get(id).filter(|_| !doubts.has_new_origin);
             *spot = match (stored, landmark, bookmark) {
                 (None, ..) => Spot::Search { search: Search::new(start_ms), replaces: true },
-                // Peers on the second engine have taken up, and stored, the place where the probes ended.
-                _ if doubts.has_probed => Spot::Search { search: Search::new(start_ms), replaces: false },
                 (Some(stored), Some(last), _) => {
-                    Spot::Check { stored, bookmark: last.bookmark, since_ms: last.store_ms }
+                    let since_ms = if doubts.has_probed { start_ms } else { last.store_ms };
+                    Spot::Check { stored, bookmark: last.bookmark, since_ms }
                 }
-                _ if is_being_popped && !doubts.has_new_origin => Spot::Done,
+                _ if is_being_popped && doubts == Doubts::default() => Spot::Done,
                 (Some(stored), _, Some(bookmark)) if bookmark.offset >= 0 => {
                     Spot::Check { stored, bookmark, since_ms: start_ms }
                 }
-                (Some(offset), ..) => Spot::Pull { offset, is_new: false },
+                (Some(stored), ..) => Spot::believing(stored, doubts, start_ms),
             };
         }
         self.step = Step::Placing;
@@ -332,7 +348,7 @@ impl Placement {
 }
 
 fn next_spot(
-    spot: Spot,
+    (spot, doubts): (Spot, Doubts),
     queue: &Queue,
     (address, reply): (&str, Frame),
     setting: &Setting<'_>,
@@ -358,7 +374,7 @@ fn next_spot(
             let probe = Probe::parse(&reply, bookmark.offset, address)?;
             let is_there = probe.found.is_some_and(|found| found.bookmark == bookmark);
             match is_there || bookmark.offset < probe.min_offset {
-                true => Spot::Pull { offset: stored, is_new: false },
+                true => Spot::believing(stored, doubts, setting.start_ms(cx)),
                 false => go_back(since_ms, cx),
             }
         }

@@ -23,7 +23,6 @@ use crate::wire::{Frame, offsets};
 const PULLS_LINGER: Duration = ms(30_000);
 /// A topic may be made again with another type.
 const REFUSAL_LASTS: Duration = ms(30_000);
-const BOOKMARK_INTERVAL: Duration = ms(5000);
 
 pub(super) enum Phase {
     /// It waits for its master, or for the topic's mark there.
@@ -279,7 +278,7 @@ impl PopQueue {
         if unstored.is_empty() || !(self.leaves_at.is_some() || cx.is_due(*store_at)) {
             return;
         }
-        *store_at = cx.now + BOOKMARK_INTERVAL;
+        *store_at = cx.now + cx.options.commit_interval_ms;
         for id in std::mem::take(unstored) {
             let (queue, bookmark) = (Queue { id, ..self.whole.clone() }, self.landmarks[&id].bookmark);
             self.send(placement::store_bookmark(&queue, bookmark, self.beginning, cx), Purpose::Mark, shared);
