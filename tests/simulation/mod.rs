@@ -120,7 +120,8 @@ fn pop_groups_are_caught_at_planted_faults() {
         (Plant::ForgetRenewals, "repeated"),
         (Plant::RepeatChanges, "two requests are in flight"),
         (Plant::ChargeGiveBacks, "came as attempt"),
-        (Plant::DropSendBacks, "was skipped"),
+        (Plant::DropDeadLetters, "is no dead letter"),
+        (Plant::AcknowledgeFailures, "was skipped"),
         (Plant::PopUnordered, "overtook"),
     ];
     for (plant, complaint) in expected {

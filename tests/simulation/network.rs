@@ -30,8 +30,9 @@ pub enum Plant {
     ForgetRenewals,
     RepeatChanges,
     ChargeGiveBacks,
+    DropDeadLetters,
     /// A failed message is acknowledged with no copy stored.
-    DropSendBacks,
+    AcknowledgeFailures,
     PopUnordered,
 }
 
@@ -167,7 +168,10 @@ impl World {
             (request::CHANGE_MESSAGE_INVISIBLETIME, Plant::ChargeGiveBacks) => {
                 frame = with_field(frame, "suspend", "false")
             }
-            (request::SEND_MESSAGE_V2, Plant::DropSendBacks) => {
+            (request::CONSUMER_SEND_MSG_BACK, Plant::AcknowledgeFailures) => {
+                frame = with_field(frame, "group", "another")
+            }
+            (request::SEND_MESSAGE_V2, Plant::DropDeadLetters) => {
                 return self.send_down(link, Frame::response(response::SUCCESS, opaque));
             }
             (request::POP_MESSAGE, Plant::PopUnordered) => frame = with_field(frame, "order", "false"),
