@@ -58,6 +58,8 @@ pub(crate) struct Core {
     /// By when the host will call `advance`.
     deadline: Time,
     started_at: Time,
+    /// How many waiting polls `pops` has allowed for. One that was woken in vain and waits again is no new demand.
+    known_polls: u32,
 }
 
 impl Core {
@@ -86,6 +88,7 @@ impl Core {
             group_due: now,
             deadline: now,
             started_at: now,
+            known_polls: 0,
         }
     }
 
@@ -300,6 +303,7 @@ impl Core {
     }
 
     fn advance_pops(&mut self, now: Time) {
+        self.known_polls = self.common.application.waiting_polls;
         let Sources { pulls, pops } = &mut self.sources;
         let surroundings = Surroundings {
             beginning: &|topic, broker, home| pulls.beginning(topic, broker, home),
@@ -448,13 +452,18 @@ impl Core {
     }
 
     pub fn set_waiting_polls(&mut self, count: u32) {
-        if std::mem::replace(&mut self.common.application.waiting_polls, count) < count {
+        if std::mem::replace(&mut self.common.application.waiting_polls, count) < count
+            && count > self.known_polls
+        {
             self.sources.pops.note_demand();
         }
     }
 
     /// A call to `poll` has ended.
     pub fn note_poll(&mut self, has_found_messages: bool) {
+        if has_found_messages {
+            self.known_polls = 0;
+        }
         let application = &mut self.common.application;
         let wants_messages = application.has_descriptor || !has_found_messages;
         if !std::mem::replace(&mut application.wants_messages, wants_messages) && wants_messages {

@@ -207,6 +207,10 @@ impl Receipt {
 
     /// The receipt that takes this one's place, from the answer to [`Receipt::change`].
     pub fn renewed(&self, reply: &Frame) -> Result<Receipt> {
+        // An ordered one stays good, and a broker that has passed the message answers with zeros.
+        if self.revive_queue == ORDERED_REVIVE_QUEUE {
+            return Ok(*self);
+        }
         let fields = &reply.header.fields;
         Ok(Receipt {
             start: self.offset,

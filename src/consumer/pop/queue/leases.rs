@@ -80,6 +80,11 @@ impl PopQueue {
             }
         }
         if !tokens.is_empty() {
+            let (name, count) = (self.name(cx), tokens.len());
+            let why = format!(
+                "{name}: the wait for handlers has ended; {count} unsettled messages may be delivered again"
+            );
+            cx.events.error(Error::new(ErrorCode::DrainTimeout, why), None);
             cx.meters.totals.left_unsettled += tokens.len() as u64;
             shared.effects.push(Effect::Void { topic: self.topic, tokens });
         }
