@@ -8,7 +8,7 @@ use crate::queue::Queue;
 use crate::time::{Time, ms};
 
 /// How long a member may take to notice a fault, during which it and another can read the same queue.
-const UNNOTICED: Duration = ms(20_000);
+pub const UNNOTICED: Duration = ms(20_000);
 
 /// Whom a message must reach.
 #[derive(Debug, PartialEq)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::ledger::{Debt, Excuse, Sent};
+use super::ledger::{Debt, Excuse, Sent, UNNOTICED};
 use super::member::Held;
 use super::plan::{Plan, Weather, pick};
 use super::upheaval::Upheaval;
@@ -12,7 +12,7 @@ use crate::consumer::Outcome;
 use crate::mock::{Fault, Version};
 use crate::names::pop_retry_topics;
 use crate::queue::Queue;
-use crate::time::ms;
+use crate::time::{Time, ms};
 use crate::wire::codes::request::*;
 use crate::wire::codes::response::SYSTEM_BUSY;
 
@@ -153,15 +153,12 @@ impl World {
         }
     }
 
-    /// On the second engine, a search for where a new group begins moves the peers that have begun.
+    /// Members that start a group together may each place it, and the slower one takes back what the other has popped.
+    /// That excuses only the messages that were popped about then.
     pub fn excuse_first_probes(&mut self, member: usize) {
-        let has_second_engine = self.plan.pop.is_some_and(|pop| pop.has_second_engine);
-        if has_second_engine
-            && self.members[member].pops
-            && !self.plan.upheavals.is_empty()
-            && member < self.plan.members
-        {
-            self.excuse(None, None);
+        if self.members[member].pops && self.members.len() > 1 && member <= self.plan.members {
+            let at = Time::from_unix((self.now - Time::ZERO) - UNNOTICED + ms(700));
+            self.ledger.excuses.push(Excuse { at, member: None, broker: None, queue: None, lasts: false });
         }
     }
 

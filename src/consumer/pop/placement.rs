@@ -296,7 +296,8 @@ impl Placement {
         self.is_vouched_for = members.contains(&steward);
         let patience = match steward {
             _ if members.iter().any(|member| *member < own) => PATIENCE,
-            Steward::Member(_) if members.len() > 1 => PATIENCE_OF_FIRST,
+            // With no name there, a member that came a moment earlier may be placing the group.
+            Steward::Member(_) | Steward::None if members.len() > 1 => PATIENCE_OF_FIRST,
             _ => Duration::ZERO,
         };
         self.step = if self.is_vouched_for && self.doubts == Doubts::default() && setting.landmarks.is_empty()
