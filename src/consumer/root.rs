@@ -209,7 +209,7 @@ impl Core {
                     self.sources.pops.set_assignment(topic, self.assigner.assignment(topic))
                 }
                 assign::Effect::Assigned(topic) => {
-                    self.sources.pulls.set_assignment(topic, self.assigner.assignment(topic))
+                    self.sources.pulls.set_assignment(topic, self.assigner.assignment(topic), cx)
                 }
                 assign::Effect::PeersChanged => {
                     let peers = self.assigner.peer_subscriptions();
@@ -650,6 +650,8 @@ impl Core {
     /// Takes the application's answer to an event. One that comes too late changes nothing.
     pub fn answer(&mut self, event: &Event) -> Result<()> {
         if let Some((token, share)) = event.answer()? {
+            // An assigned event may have been told again while the application was at work on it.
+            self.common.events.discard(token);
             self.sources.pulls.answer(token);
             self.assigner.answer(token, share);
             self.group_due = Time::ZERO;

@@ -154,3 +154,30 @@ fn a_reader_keeps_to_its_budget_and_goes_on_after_a_cut() {
         assert!(stats["memory_peak_bytes"].as_u64().unwrap() <= 128 << 10, "{stats}");
     });
 }
+
+#[test]
+fn a_reader_keeps_its_place_while_a_broker_is_out_of_the_route() {
+    on_mocks(|site| {
+        let topic = site.topic(1);
+        let queues = site.queues(&topic, 1);
+        site.send_to_each(&queues, 0, 100);
+        let reader = reader(site, "queue_max_messages=4 batch_size=1 route_refresh_interval_ms=100");
+        reader.read(Scope::Topic(&topic), "*", Position::First, Some(Position::Last)).unwrap();
+        let mut read = Vec::new();
+        while !read.contains(&110) {
+            read.extend(numbers(&take(&reader, 1)));
+        }
+        site.mock().stop_node("broker-b").unwrap();
+        wait_until("the broker to leave the route", || reader.queues(&topic).unwrap().len() == 1);
+        wait_until("the other broker's messages", || {
+            read.extend(numbers(&reader.poll(ms(50)).unwrap()));
+            read.contains(&99)
+        });
+        wait_until("the reader to miss the broker", || reader.stats().unwrap().contains("connecting"));
+        read.extend(numbers(&reader.poll(ms(500)).unwrap()));
+        assert!(!reader.is_at_end().unwrap());
+        site.mock().start_node("broker-b").unwrap();
+        read.extend(read_to_end(&reader));
+        assert_eq!(sorted(read), list(0..200));
+    });
+}

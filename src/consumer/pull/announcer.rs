@@ -18,6 +18,8 @@ pub(super) struct Announcer {
     token: Option<u64>,
     /// The queues that wait for the answer to each event, by its token.
     waiting: BTreeMap<u64, BTreeSet<usize>>,
+    /// By index, the names of those that wait for the answer to an assigned event.
+    unconfirmed: BTreeMap<usize, Queue>,
 }
 
 impl Announcer {
@@ -30,17 +32,25 @@ impl Announcer {
     }
 
     /// Has a queue that is about to be told as assigned wait for the answer. Returns the event's token.
-    pub fn await_confirmation(&mut self, index: usize, events: &mut Events) -> u64 {
+    pub fn await_confirmation(&mut self, index: usize, queue: &Queue, events: &mut Events) -> u64 {
         if !self.lost.is_empty() {
             self.flush(events);
         }
+        self.unconfirmed.insert(index, queue.clone());
         let token = *self.assigned_token.get_or_insert_with(|| events.new_token());
         self.waiting.entry(token).or_default().insert(index);
         token
     }
 
+    /// The answer will release all of the event's queues, so it names them all, whichever of them asks.
+    pub fn tell_again(&mut self, token: u64) {
+        let indexes = self.waiting.get(&token).into_iter().flatten();
+        self.assigned.insert(Some(token), indexes.map(|index| self.unconfirmed[index].clone()).collect());
+    }
+
     /// The event stays, since the queue's next one would make no sense without it.
     pub fn stop_confirming(&mut self, token: u64, index: usize) {
+        self.unconfirmed.remove(&index);
         if self.waiting.get_mut(&token).is_some_and(|queues| queues.remove(&index) && queues.is_empty()) {
             self.waiting.remove(&token);
         }
@@ -130,4 +140,18 @@ mod tests {
         announcer.flush(&mut events);
         assert_eq!(events.pop().unwrap().queues().len(), 10_000);
     }
+}
+
+#[cfg(test)]
+#[test]
+fn an_assigned_event_that_comes_again_names_every_queue_that_its_answer_releases() {
+    let (mut announcer, mut events) = (Announcer::default(), Events::default());
+    let queues = [0, 1].map(|id| Queue::new("T", "a", id));
+    let tokens = [0, 1].map(|index| announcer.await_confirmation(index, &queues[index], &mut events));
+    for _ in 0..2 {
+        announcer.tell_again(tokens[0]);
+        announcer.flush(&mut events);
+    }
+    assert_eq!(events.pop().unwrap().queues(), queues);
+    assert!(events.pop().is_none());
 }

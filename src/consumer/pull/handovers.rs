@@ -14,12 +14,12 @@ use crate::queue::Queue;
 use crate::time::Time;
 
 impl Pulls {
-    pub fn set_assignment(&mut self, topic: TopicId, assignment: &Assignment) {
+    pub fn set_assignment(&mut self, topic: TopicId, assignment: &Assignment, cx: &Context<'_>) {
         let state = &mut self.topics[topic];
         let chosen = state
             .reading
             .as_mut()
-            .map_or_else(|| assignment.clone(), |reading| reading.choose_from(assignment));
+            .map_or_else(|| assignment.clone(), |reading| reading.choose_from(assignment, topic, cx));
         let old = std::mem::replace(&mut state.assignment, chosen);
         self.topics[topic].matches_assignment = false;
         if old.takes_turns != assignment.takes_turns {

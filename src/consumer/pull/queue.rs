@@ -438,10 +438,9 @@ impl ProcessQueue {
         if !std::mem::replace(&mut self.is_announced, true) {
             cx.meters.totals.queues_assigned += 1;
             if !self.info.is_retry {
-                let token = cx
-                    .options
-                    .confirm_assign
-                    .then(|| env.shared.announcer.await_confirmation(self.key.index, cx.events));
+                let token = cx.options.confirm_assign.then(|| {
+                    env.shared.announcer.await_confirmation(self.key.index, &self.info.queue, cx.events)
+                });
                 self.unconfirmed = token.map(|token| (token, cx.now + REPEAT_AFTER));
                 env.shared.announcer.assigned(&self.info.queue, token, cx.events);
                 env.shared.agenda.emit(Effect::Moved);
@@ -474,7 +473,9 @@ impl ProcessQueue {
 
     /// Whether the application has had its say on where the queue starts. Until then nothing is pulled.
     fn is_confirmed(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
-        self.unconfirmed.take_if(|(token, _)| env.shared.announcer.is_answered(*token));
+        if self.unconfirmed.is_some_and(|(token, _)| env.shared.announcer.is_answered(token)) {
+            self.stop_awaiting_confirmation(env);
+        }
         let Some((token, due)) = self.unconfirmed else { return true };
         if cx.is_due(due) {
             self.unconfirmed = Some((token, cx.now + REPEAT_AFTER));
@@ -482,7 +483,7 @@ impl ProcessQueue {
             let why =
                 "confirm_assign: an assigned event has not been answered, so its queues wait; it comes again";
             cx.events.recurring("confirm_assign", Error::new(ErrorCode::TimedOut, why), cx.now);
-            env.shared.announcer.assigned(&self.info.queue, Some(token), cx.events);
+            env.shared.announcer.tell_again(token);
         }
         false
     }

@@ -21,9 +21,11 @@ pub(crate) struct Stretch {
 
 #[derive(Default)]
 pub(super) struct Reading {
-    /// The topic's queues, as brokers know them.
+    /// The topic's queues as brokers know them, with those of brokers that have left the route since.
     routed: Arc<BTreeSet<Queue>>,
     whole: Option<Stretch>,
+    /// When the reading of the whole topic was asked for.
+    asked_ms: i64,
     /// The queues that the topic had when the reading of all of them began.
     first_queues: Option<Arc<BTreeSet<Queue>>>,
     single: BTreeMap<Queue, Stretch>,
@@ -33,15 +35,20 @@ impl Reading {
     pub fn stretch_of(&self, queue: &Queue) -> Option<Stretch> {
         let is_new = self.first_queues.as_ref().is_some_and(|queues| !queues.contains(queue));
         self.single.get(queue).copied().or(self.whole.map(|whole| match whole.from {
-            // All that a later queue holds came after the call.
-            Position::Last | Position::Offset(_) if is_new => Stretch { from: Position::First, ..whole },
+            // The queue may be new, or its broker may have been away.
+            Position::Last if is_new => Stretch { from: Position::Time(self.asked_ms), ..whole },
+            Position::Offset(_) if is_new => Stretch { from: Position::First, ..whole },
             _ => whole,
         }))
     }
 
     /// Takes the topic's queues, and returns those that are read.
-    pub fn choose_from(&mut self, routed: &Assignment) -> Assignment {
-        self.routed = routed.queues.clone();
+    pub fn choose_from(&mut self, routed: &Assignment, topic: TopicId, cx: &Context<'_>) -> Assignment {
+        // Only the queue itself knows its position, so it waits for its broker. A static topic's queue moves instead.
+        let waits = cx.member.is_in_group() && !cx.topics[topic].is_static();
+        let brokers: BTreeSet<&str> = routed.queues.iter().map(|queue| &*queue.broker).collect();
+        let away = self.routed.iter().filter(|queue| waits && !brokers.contains(&*queue.broker));
+        self.routed = Arc::new(routed.queues.iter().chain(away).cloned().collect());
         if self.whole.is_some() && !self.routed.is_empty() {
             self.first_queues.get_or_insert_with(|| self.routed.clone());
         }
@@ -68,9 +75,11 @@ impl Pulls {
         let routed = Assignment { queues: reading.routed.clone(), takes_turns: false };
         match queue {
             Some(queue) => drop(reading.single.insert(queue, stretch)),
-            None => *reading = Reading { whole: Some(stretch), ..Reading::default() },
+            None => {
+                *reading = Reading { whole: Some(stretch), asked_ms: cx.now.unix_ms(), ..Reading::default() }
+            }
         }
-        self.set_assignment(topic, &routed);
+        self.set_assignment(topic, &routed, cx);
     }
 
     /// Whether a reader has delivered all that it was told to.

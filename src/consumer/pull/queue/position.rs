@@ -285,6 +285,7 @@ impl ProcessQueue {
         self.window.last_finished = (offset == 0).then_some(Bookmark::NONE);
         self.pipeline.restart(offset);
         self.gaps = Gaps::default();
+        self.skips.forget_outcomes();
         self.commit.restart(is_sought, cx.now);
         self.contact.question = None;
         self.contact.check = Some(Check::PREVIOUS);

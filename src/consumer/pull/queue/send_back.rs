@@ -22,6 +22,10 @@ use crate::wire::{Frame, send_back};
 impl ProcessQueue {
     /// The message's handler has failed, and may have chosen the `delay`.
     pub(super) fn retry(&mut self, number: u64, delay: Option<Duration>, cx: &mut Context<'_>) {
+        if self.skips.is_pending(self.window.slot(number).offset, cx.now) {
+            self.window.slot(number).retries += 1;
+            return self.window.start_returning(number, Returning::new(Fate::Skipped, Time::NEVER), cx.now);
+        }
         let (options, failures) = (cx.options, self.window.attempt(number));
         let stays = cx.is_ordered() || options.model == Model::Broadcast;
         // Giving up on an ordered message lets later ones overtake it, so that takes the user's word.
@@ -194,11 +198,9 @@ impl ProcessQueue {
             Fate::Rejected => Some("its handler said so".into()),
             Fate::Unwanted => Some("it is a retry that no member subscribes to any more".into()),
             Fate::Unreadable => Some("it cannot be read".into()),
-            Fate::Skipped => {
-                self.skips.note_done(self.window.slot(number).offset);
-                Some("an administrator skipped it".into())
-            }
+            Fate::Skipped => Some("an administrator skipped it".into()),
         };
+        self.skips.note_stored(self.window.slot(number).offset, fate);
         match why_dead {
             None => cx.meters.totals.retried += 1,
             Some(why) => {

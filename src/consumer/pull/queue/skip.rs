@@ -26,9 +26,31 @@ struct Order {
     state: Skipping,
 }
 
+impl Order {
+    fn is_open(&self, now: Time) -> bool {
+        self.state == Skipping::Pending && now < self.asked_at + ORDER_LASTS
+    }
+}
+
 impl Skips {
-    pub fn note_done(&mut self, offset: i64) {
-        self.0.entry(offset).and_modify(|order| order.state = Skipping::Done);
+    pub fn is_pending(&self, offset: i64, now: Time) -> bool {
+        self.0.get(&offset).is_some_and(|order| order.is_open(now))
+    }
+
+    /// A broker has stored the message again.
+    pub fn note_stored(&mut self, offset: i64, fate: Fate) {
+        let Some(order) = self.0.get_mut(&offset) else { return };
+        order.state = match fate {
+            Fate::Retry { .. } => {
+                Skipping::Refused("it has just gone to the retry topic, and holds up nothing".into())
+            }
+            _ => Skipping::Done,
+        };
+    }
+
+    /// The queue has been placed anew, and may come to the same messages again.
+    pub fn forget_outcomes(&mut self) {
+        self.0.retain(|_, order| order.state == Skipping::Pending);
     }
 }
 
@@ -36,9 +58,7 @@ impl ProcessQueue {
     /// Takes the order, or tells how it stands.
     pub fn skip(&mut self, offset: i64, env: &mut Env<'_>, cx: &mut Context<'_>) -> Skipping {
         let orders = &mut self.skips.0;
-        orders.retain(|_, order| {
-            cx.now < order.asked_at + ORDER_LASTS && !matches!(order.state, Skipping::Refused(_))
-        });
+        orders.retain(|_, order| cx.now < order.asked_at + ORDER_LASTS);
         if orders.len() >= ORDERS_MAX && !orders.contains_key(&offset) {
             return Skipping::Refused(format!(
                 "{ORDERS_MAX} messages of this queue were skipped within a minute"
@@ -52,13 +72,16 @@ impl ProcessQueue {
         order.asked_at = cx.now;
         self.carry_out_skips(env, cx);
         env.shared.agenda.touch(self.key.index);
-        self.skips.0[&offset].state.clone()
+        let state = self.skips.0[&offset].state.clone();
+        // Once a refusal has been told, the same order may be given again.
+        if matches!(state, Skipping::Refused(_)) {
+            self.skips.0.remove(&offset);
+        }
+        state
     }
 
     pub(super) fn carry_out_skips(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) {
-        let is_open =
-            |order: &Order| order.state == Skipping::Pending && cx.now < order.asked_at + ORDER_LASTS;
-        let open = self.skips.0.iter().filter(|(_, order)| is_open(order));
+        let open = self.skips.0.iter().filter(|(_, order)| order.is_open(cx.now));
         for (offset, given_at) in open.map(|(offset, order)| (*offset, order.given_at)).collect::<Vec<_>>() {
             let state = self.try_to_skip(offset, given_at, env, cx);
             self.skips.0.entry(offset).and_modify(|order| order.state = state);
