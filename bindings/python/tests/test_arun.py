@@ -73,6 +73,20 @@ async def test_a_handler_that_does_not_succeed_means_retry(address, consume, cap
     assert ("is retried" in caplog.text) == (verdict is not Outcome.RETRY)
 
 
+@pytest.mark.parametrize("stop", [ullage.Consumer.aclose, ullage.Consumer.aleave])
+@pytest.mark.parametrize("arun", WAYS)
+@on_event_loop
+async def test_a_handlers_child_task_only_begins_to_stop(cluster, address, consume, arun, stop):
+    async def handle(_):
+        await asyncio.create_task(stop(consumer))
+        consumer.begin_close()
+
+    fill(address, 1)
+    consumer = consume()
+    await arun(consumer, handle)
+    assert (totals(consumer), committed(cluster)) == ((1, 0), 1)
+
+
 @on_event_loop
 async def test_bad_messages_hold_up_no_others(cluster, address, consume):
     async def handle(message):

@@ -3,12 +3,15 @@
 import asyncio
 import inspect
 import os
+import threading
 
 import pytest
 from support import PATIENCE, QUEUE, SEND, TOPIC, await_until, on_event_loop, producer_of
 
 import ullage
 from ullage import OutgoingMessage, TransactionState
+from ullage._awaiting import _THREADS_MAX, in_thread
+from ullage._line import Line
 
 TIGHT = {"send_buffer_bytes": "256KiB", "compression": "none"}
 
@@ -66,6 +69,54 @@ async def test_a_wait_for_room_ends_at_its_deadline_or_a_close(cluster, address,
         await producer.aclose(0)
     errors = await asyncio.gather(*waiting, return_exceptions=True)
     assert [type(error) for error in errors] == [ullage.ClosedError] * 3
+
+
+@on_event_loop
+async def test_small_sends_that_waited_enter_in_one_step():
+    def enqueue(_):
+        entered.append(None)
+        asyncio.get_running_loop().call_soon(lambda: seen_next_step.append(len(entered)))
+
+    line, entered, seen_next_step = Line(), [], []
+    large = line.enter(lambda _: None, 1 << 20, 0)
+    await asyncio.gather(large, *(line.enter(enqueue, 1, PATIENCE * 1000) for _ in range(100)))
+    assert set(seen_next_step) == {100}
+
+
+@on_event_loop
+async def test_a_send_that_will_not_wait_for_room_waits_for_its_turn(address):
+    async with producer_of(address) as producer:
+        sends = (producer.asend(TOPIC, os.urandom(size), wait=0) for size in (1 << 20, 10))
+        assert [result.offset for result in await asyncio.gather(*sends)] == [0, 1]
+
+
+@on_event_loop
+async def test_a_cancelled_large_send_is_not_overtaken():
+    def enqueue_large(_):
+        may_end.wait(PATIENCE)
+        entered.append("large")
+
+    line, entered, may_end = Line(), [], threading.Event()
+    large = asyncio.create_task(line.enter(enqueue_large, 1 << 20, 0))
+    await asyncio.sleep(0)
+    large.cancel()
+    await asyncio.wait([large])
+    asyncio.get_running_loop().call_soon(may_end.set)
+    await line.enter(lambda _: entered.append("small"), 1, 0)
+    assert entered == ["large", "small"]
+
+
+@on_event_loop
+async def test_slow_calls_hold_up_no_large_send_and_no_close(address, consume):
+    may_end, consumer = threading.Event(), consume()
+    slow = [in_thread(may_end.wait, PATIENCE) for _ in range(_THREADS_MAX)]
+    try:
+        async with producer_of(address) as producer:
+            await producer.asend(TOPIC, os.urandom(1 << 20))
+        await consumer.arun(lambda _: consumer.aclose())
+        assert not any(call.done() for call in slow)
+    finally:
+        may_end.set()
 
 
 def test_a_send_whose_loop_has_closed_disturbs_no_other(cluster, producer):

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial, wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 if TYPE_CHECKING:
     import asyncio
@@ -24,8 +24,8 @@ T = TypeVar("T")
 _THREADS_MAX = 64
 
 
-@cache  # One for each process.
-def _pool(process: int) -> ThreadPoolExecutor:
+@cache  # One for each process and purpose.
+def _pool(process: int, purpose: str) -> ThreadPoolExecutor:
     """The event loop's own pool is small, and its name look-ups must not wait for a broker."""
     return ThreadPoolExecutor(_THREADS_MAX, "ullage-call")
 
@@ -34,7 +34,18 @@ def in_thread(function: Callable[..., T], *arguments: object) -> asyncio.Future[
     """If the future is cancelled, a call that has begun goes on to its own deadline."""
     import asyncio
 
-    return asyncio.get_running_loop().run_in_executor(_pool(os.getpid()), function, *arguments)
+    pool = _pool(os.getpid(), "call")
+    return asyncio.get_running_loop().run_in_executor(pool, function, *arguments)
+
+
+def in_reserved_thread(
+    purpose: Literal["enqueue", "close"], function: Callable[..., T], *arguments: object
+) -> asyncio.Future[T]:
+    """`in_thread` for what must not wait behind calls that wait for a broker."""
+    import asyncio
+
+    pool = _pool(os.getpid(), purpose)
+    return asyncio.get_running_loop().run_in_executor(pool, function, *arguments)
 
 
 def awaitable(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:

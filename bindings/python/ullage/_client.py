@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 from ._abandoned import close_when_abandoned
-from ._awaiting import in_thread
+from ._awaiting import in_reserved_thread
 from ._errors import UllageError
 from ._values import Duration
 
@@ -38,7 +38,7 @@ class Client(ABC):
         """`close` under asyncio. If it is cancelled, the close goes on."""
         import asyncio
 
-        await asyncio.shield(in_thread(self.close, timeout))
+        await asyncio.shield(in_reserved_thread("close", self.close, timeout))
 
     def _is_inherited(self) -> bool:
         return self._process != os.getpid()

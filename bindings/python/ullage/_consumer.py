@@ -15,7 +15,7 @@ from collections.abc import (
 from functools import partial
 from typing import Any, Generic, TypeVar, Union
 
-from ._awaiting import in_thread
+from ._awaiting import in_reserved_thread, in_thread
 from ._client import CLOSE_SECONDS, Client
 from ._constants import Outcome
 from ._events import Allocator, Listener, serve_events
@@ -301,11 +301,9 @@ class Consumer(Client):
 
     async def aleave(self, timeout: Duration = CLOSE_SECONDS) -> None:
         """`leave` that lets other tasks finish their messages meanwhile."""
-        import asyncio
-
         member, timeout_ms = self._member, milliseconds(timeout, "timeout")
         self._redirect(lib.consumer_leave, 0)
-        if timeout_ms and asyncio.current_task() not in member.tasks:
+        if timeout_ms and not member.is_own_task():
             self._finish_loops_of_task()
             await in_thread(call, lib.consumer_leave, member.handle, timeout_ms)
 
@@ -338,13 +336,13 @@ class Consumer(Client):
         if self._is_inherited() or member.is_closed:
             return
         member.begin_close(timeout_ms)
-        if asyncio.current_task() in member.tasks:
+        if member.is_own_task():
             return
         deadline = Deadline(timeout_ms + WIND_DOWN_MS)
         while not member.has_ended.is_set() and deadline.seconds_left():
             self._finish_loops_of_task()
             await asyncio.sleep(0.005)
-        await in_thread(member.conclude)
+        await in_reserved_thread("close", member.conclude)
 
     def _finish_loops_of_task(self) -> None:
         """And those of tasks that have ended."""

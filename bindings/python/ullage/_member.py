@@ -7,6 +7,7 @@ import time
 from array import array
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from ctypes import byref, c_size_t, c_void_p
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 # A poll ends early while an event waits for its answer. This keeps it from spinning meanwhile.
 EARLY_RETURN_PAUSE_SECONDS = 0.002
 WIND_DOWN_MS = 200
+
+# Set in each task of `arun`. The tasks that a handler starts inherit it.
+handled_table: ContextVar[Table | None] = ContextVar("handled_table", default=None)
 
 
 def _is_batch_size(name: str) -> bool:
@@ -178,6 +182,10 @@ class Member:
     def finish_loops_of_thread(self) -> None:
         me = threading.get_ident()
         self.finish_loops(lambda thread, _: thread == me)
+
+    def is_own_task(self) -> bool:
+        """Whether the caller is a running handler of `arun`, or a task that one has started."""
+        return handled_table.get() in self.tasks.values()
 
     def is_own_thread(self) -> bool:
         """Whether a drain needs the calling thread, which must therefore not wait for one."""

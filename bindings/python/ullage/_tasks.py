@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from ._awaiting import in_thread
+from ._awaiting import in_reserved_thread
 from ._client import CLOSE_SECONDS, closing_after, log
 from ._constants import Outcome
 from ._errors import ClosedError, UllageError
 from ._iteration import readiness_descriptor
 from ._ledger import settle_quietly
-from ._member import EARLY_RETURN_PAUSE_SECONDS, WIND_DOWN_MS, Member
+from ._member import EARLY_RETURN_PAUSE_SECONDS, WIND_DOWN_MS, Member, handled_table
 from ._message import Message, Table
 from ._values import milliseconds
 from ._workers import outcome_of
@@ -67,7 +67,7 @@ class Tasks:
             for task in late:
                 task.cancel()
             await asyncio.wait(late, timeout=WIND_DOWN_MS / 1000)
-        await in_thread(member.close, milliseconds(CLOSE_SECONDS, "timeout"))
+        await in_reserved_thread("close", member.close, milliseconds(CLOSE_SECONDS, "timeout"))
         if self._failure:
             raise self._failure
 
@@ -133,6 +133,7 @@ class Tasks:
         self._member.close_table(self._member.tasks.pop(task))
 
     async def _handle_each(self, table: Table, messages: list[Message]) -> None:
+        handled_table.set(table)
         succeeded = []
         try:
             for token, message in zip(table.tokens, messages):
@@ -150,6 +151,7 @@ class Tasks:
             self._member.ledger.acknowledge_at_flush(succeeded)
 
     async def _handle_together(self, table: Table, messages: list[Message]) -> None:
+        handled_table.set(table)
         outcome = await self._judge(messages, messages[0])
         table.reached = len(table.tokens)
         settle_quietly(self._member.handle, table.tokens, outcome)
