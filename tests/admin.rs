@@ -206,3 +206,26 @@ fn lists_keep_to_the_namespace() {
     admin.delete_group("G").unwrap();
     assert_eq!(admin.groups(false).unwrap(), ["shop%billing"]);
 }
+
+#[test]
+fn a_finished_retry_or_another_topics_does_not_hide_that_a_message_waits() {
+    for (origin, retries_read) in [("T", 1), ("other", 0)] {
+        let (cluster, admin, queue) = after_reading(Version::V5);
+        let retries = Queue::new("%RETRY%G", "broker-a", 0);
+        cluster.append(&queue, b"x", &[("UNIQ_KEY", "AB12")]).unwrap();
+        cluster.append(&retries, b"x", &[("UNIQ_KEY", "AB12"), ("RETRY_TOPIC", origin)]).unwrap();
+        admin.reset_queues("G", &[(retries, Position::Offset(retries_read))]).unwrap();
+        let found = admin.find_messages("T", &Lookup::id("AB12").group("G")).unwrap();
+        assert_eq!(found[0].state, Some(MessageState::Waiting), "{origin}");
+    }
+}
+
+#[test]
+fn a_group_is_not_deleted_while_a_broker_has_no_master() {
+    let cluster = MockCluster::builder().brokers(2).slaves(1).start().unwrap();
+    let admin = Admin::new(Config::new().set("name_servers", cluster.name_servers()).unwrap()).unwrap();
+    admin.create_group("G").unwrap();
+    cluster.stop_node("broker-b").unwrap();
+    assert!(admin.delete_group("G").unwrap_err().message().contains("broker-b has no master"));
+    assert_eq!(admin.groups(false).unwrap(), ["G"]);
+}

@@ -101,7 +101,12 @@ impl Admin {
             ));
         }
         let delete = || {
-            let masters = Vec::from_iter(self.masters()?.0.into_values());
+            let brokers = self.brokers()?.0;
+            if let Some((broker, _)) = brokers.iter().find(|(_, broker)| broker.master().is_none()) {
+                let why = format!("{broker} has no master, which would keep the group's offsets and retries");
+                return Err(Error::new(ErrorCode::BrokerUnreachable, why));
+            }
+            let masters = Vec::from_iter(brokers.values().filter_map(|it| it.master()).map(node_address));
             let usage = self.usage(&name, masters.iter())?;
             if let Some(member) = usage.members.first() {
                 let why = format!("stop its members first, or they would create it again; one is {member}");
@@ -121,7 +126,7 @@ impl Admin {
                 .text("removeOffset", "true");
             self.tell(&masters, &order).map_err(needing("Delete"))?;
             // Members copy their offsets to replicas, where a new group of this name would find them.
-            let nodes = self.brokers()?.0.into_values().flat_map(|broker| broker.broker_addrs);
+            let nodes = brokers.into_values().flat_map(|broker| broker.broker_addrs);
             let replicas =
                 nodes.filter(|(id, _)| *id != MASTER_ID).map(|(_, address)| node_address(&address));
             self.ask(&Vec::from_iter(replicas), &order).map(drop)

@@ -90,13 +90,13 @@ impl Admin {
             message.group_offset = Some(place);
             message.state = Some(match self.newest_copy(&reading, message, &offset_ids)? {
                 Some(copy) if copy.queue.topic == dead_letter_topic(group) => MessageState::Dead,
-                Some(copy) if self.group_offset(&reading, &copy.queue) > copy.offset => {
-                    MessageState::Consumed
+                Some(copy) if self.group_offset(&reading, &copy.queue) <= copy.offset => {
+                    MessageState::Retrying
                 }
-                Some(_) => MessageState::Retrying,
                 None if self.is_filtered_out(&reading, message)? => MessageState::Filtered,
-                None if place > message.offset => MessageState::Consumed,
-                None => MessageState::Waiting,
+                // A reset may have put the group back before a message whose retries are over.
+                _ if place > message.offset => MessageState::Consumed,
+                _ => MessageState::Waiting,
             });
         }
         Ok(())
@@ -123,7 +123,10 @@ impl Admin {
                 && property(properties::REAL_TOPIC).is_none_or(|topic| topic != retries);
             let is_of_twin = property(properties::ORIGIN_MESSAGE_ID)
                 .is_some_and(|origin| origin != message.offset_id && offset_ids.contains(&*origin));
-            !is_bound_elsewhere && !is_of_twin
+            // A message that is sent on may keep its id.
+            let is_of_other_topic =
+                property(properties::RETRY_TOPIC).is_some_and(|topic| topic != reading.topic);
+            !is_bound_elsewhere && !is_of_twin && !is_of_other_topic
         };
         // In the order in which a message passes through them, so that one on the move is not missed.
         let mut topics = Vec::from(pop_retry_topics(reading.group, reading.topic));
