@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use pace::Pace;
-use queue::{Kind, PopQueue};
+use queue::{Kind, Landmarks, PopQueue};
 pub(super) use request::Request;
 use slab::Slab;
 
@@ -50,6 +50,8 @@ pub(super) struct Pops {
     shared: Shared,
     /// Single queues, as brokers know them.
     paused_queues: BTreeSet<Queue>,
+    /// Those of queues that have left. A broker that drops out of the route may come back without its last messages.
+    landmarks: BTreeMap<(TopicId, Queue), Landmarks>,
 }
 
 /// All that one of the queues can touch beside itself.
@@ -94,6 +96,7 @@ impl Pops {
                 awaits_demand: false,
             },
             paused_queues: BTreeSet::new(),
+            landmarks: BTreeMap::new(),
         }
     }
 
@@ -110,6 +113,7 @@ impl Pops {
 
     pub fn remove_topic(&mut self, topic: TopicId) {
         self.assignments.remove(&topic);
+        self.landmarks.retain(|(other, _), _| *other != topic);
     }
 
     pub fn set_nodes(&mut self, nodes: Nodes) {
@@ -187,6 +191,7 @@ impl Pops {
             for (whole, (kind, ids)) in wanted {
                 let key = QueueKey { index: self.queues.vacant_key(), epoch: self.shared.random.u64(..) };
                 let mut queue = PopQueue::new(key, topic.id, whole.clone(), kind, cx);
+                queue.landmarks = self.landmarks.remove(&(topic.id, whole.clone())).unwrap_or_default();
                 queue.select(ids, cx);
                 self.queues.insert(queue);
                 self.indexes.insert((topic.id, whole), key.index);
@@ -202,10 +207,17 @@ impl Pops {
 
     /// Ends every drain where it stands.
     pub fn drop_all(&mut self, memory: &mut Memory, cx: &mut Context<'_>) {
-        self.indexes.clear();
-        for queue in self.queues.drain() {
-            queue.end(&mut self.shared, memory, cx);
+        for index in self.indexes.values().copied().collect::<Vec<_>>() {
+            self.end_queue(index, memory, cx);
         }
+    }
+
+    fn end_queue(&mut self, index: usize, memory: &mut Memory, cx: &mut Context<'_>) {
+        let mut queue = self.queues.remove(index);
+        let name = (queue.topic(), queue.whole().clone());
+        self.indexes.remove(&name);
+        self.landmarks.insert(name, std::mem::take(&mut queue.landmarks));
+        queue.end(&mut self.shared, memory, cx);
     }
 
     /// Does all that is due.
@@ -224,9 +236,7 @@ impl Pops {
             let queue = &mut self.queues[index];
             queue.serve(surroundings, &mut self.shared, memory, cx);
             if queue.has_left() {
-                let queue = self.queues.remove(index);
-                self.indexes.remove(&(queue.topic(), queue.whole().clone()));
-                queue.end(&mut self.shared, memory, cx);
+                self.end_queue(index, memory, cx);
                 // It may be wanted again by now.
                 self.needs_review = true;
                 cx.wake_at(cx.now);

@@ -105,6 +105,8 @@ enum Spot {
         stored: i64,
         bookmark: Bookmark,
         since_ms: i64,
+        /// A later record, which a peer popped, to be checked next.
+        later: Option<Bookmark>,
     },
     /// The answer is stored if it `replaces` the offset.
     Search {
@@ -334,12 +336,13 @@ impl Placement {
             *spot = match (stored, landmark, bookmark) {
                 (None, ..) => Spot::Search { search: Search::new(start_ms), replaces: true },
                 (Some(stored), Some(last), _) => {
+                    let later = bookmark.filter(|bookmark| bookmark.offset > last.bookmark.offset);
                     let since_ms = if doubts.has_probed { start_ms } else { last.store_ms };
-                    Spot::Check { stored, bookmark: last.bookmark, since_ms }
+                    Spot::Check { stored, bookmark: last.bookmark, since_ms, later }
                 }
                 _ if is_being_popped && doubts == Doubts::default() => Spot::Done,
                 (Some(stored), _, Some(bookmark)) if bookmark.offset >= 0 => {
-                    Spot::Check { stored, bookmark, since_ms: start_ms }
+                    Spot::Check { stored, bookmark, since_ms: start_ms, later: None }
                 }
                 (Some(stored), ..) => Spot::believing(stored, doubts, start_ms),
             };
@@ -371,12 +374,13 @@ fn next_spot(
                 bookmark: value.and_then(|value| Bookmark::decode(value, &queue.topic, origin)),
             }
         }
-        Spot::Check { stored, bookmark, since_ms } => {
+        Spot::Check { stored, bookmark, since_ms, later } => {
             let probe = Probe::parse(&reply, bookmark.offset, address)?;
             let is_there = probe.found.is_some_and(|found| found.bookmark == bookmark);
-            match is_there || bookmark.offset < probe.min_offset {
-                true => Spot::believing(stored, doubts, setting.start_ms(cx)),
-                false => go_back(since_ms, cx),
+            match (is_there || bookmark.offset < probe.min_offset, later) {
+                (true, Some(bookmark)) => Spot::Check { stored, bookmark, since_ms, later: None },
+                (true, None) => Spot::believing(stored, doubts, setting.start_ms(cx)),
+                (false, _) => go_back(since_ms, cx),
             }
         }
         Spot::Search { mut search, replaces } => {

@@ -34,6 +34,9 @@ use crate::queue::Queue;
 use crate::time::Time;
 use crate::wire::Frame;
 
+/// By queue id, the last record that was popped.
+pub(super) type Landmarks = BTreeMap<i32, Found>;
+
 /// What is popped.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -58,10 +61,11 @@ pub(super) struct PopQueue {
     /// The last master. A receipt is good there without a registration.
     address: Option<Address>,
     phase: Phase,
+    /// Searches for leftovers that found no trace of POP.
+    vain_scoutings: u32,
     /// What the group was last placed by.
     beginning: Option<Beginning>,
-    /// By queue id, the last record that was popped.
-    landmarks: BTreeMap<i32, Found>,
+    pub landmarks: Landmarks,
     /// When its handlers are no longer waited for.
     leaves_at: Option<Time>,
     /// Dispatch has been told to give back what it has not started.
@@ -94,6 +98,7 @@ impl PopQueue {
             home: None,
             address: None,
             phase: Phase::Connecting(Default::default()),
+            vain_scoutings: 0,
             beginning: None,
             landmarks: BTreeMap::new(),
             leaves_at: None,

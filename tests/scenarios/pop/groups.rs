@@ -150,3 +150,44 @@ fn an_offset_past_what_a_broker_has_lost_skips_nothing_that_replaced_it() {
         wait_until("the new messages", || (10..30).all(|number| second.numbers().contains(&number)));
     });
 }
+
+#[test]
+fn a_broker_that_returns_to_the_route_without_its_last_messages_makes_nothing_be_skipped() {
+    on_both_pop_engines(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..1);
+        // The stored bookmark stays at the first message.
+        let member =
+            site.reader(&queue.topic, "model=pop commit_interval_ms=10min route_refresh_interval_ms=100");
+        member.expect(0..1);
+        site.send(&queue, 1..10);
+        member.expect(0..10);
+        site.wait_for_commit(&queue, 10);
+        wait_for_hidden(site, 0);
+        site.mock().stop_node("broker-a").unwrap();
+        member.wait_for_queues(1);
+        site.mock().lose_newest(&queue, 5).unwrap();
+        time_between_messages();
+        for number in 10..30 {
+            site.mock().append(&queue, number.to_string().as_bytes(), &[]).unwrap();
+        }
+        site.mock().start_node("broker-a").unwrap();
+        wait_until("the new messages", || (10..30).all(|number| member.numbers().contains(&number)));
+    });
+}
+
+#[test]
+fn a_member_that_pulls_finds_a_pop_retry_topic_that_appears_after_it_has_started() {
+    on_mock_5(|site| {
+        let queue = site.queue();
+        let member = site.reader(&queue.topic, "");
+        site.send(&queue, 0..1);
+        member.expect(0..1);
+        site.wait_for_commit(&queue, 1);
+        let leftovers = Queue::new(format!("%RETRY%{}_{}", site.group, queue.topic), "broker-a", 0);
+        site.mock().create_topic(&leftovers.topic, 1).unwrap();
+        site.mock().append(&leftovers, b"1", &[]).unwrap();
+        site.commit_as_member(&leftovers, 0);
+        member.expect(0..2);
+    });
+}

@@ -30,6 +30,8 @@ use crate::wire::{Frame, properties};
 /// A reply that comes after its timeout costs each of its messages an attempt.
 const POP_TIMEOUT: Duration = ms(10_000);
 const POPS_IN_FLIGHT_MAX: usize = 4;
+/// Each message that is given back is a write on the broker, and must not crowd out acknowledgements and renewals.
+const RETURNING_MAX: u32 = 128;
 /// A request that has taken this many horizons, or a message that has waited as long, no longer keeps the demand from
 /// other queues.
 const HORIZONS_OF_PATIENCE: u32 = 8;
@@ -127,6 +129,7 @@ impl PopQueue {
             && fetching.in_flight.len() < if fetching.empty_replies > 0 { 1 } else { most }
             && !self.should_stop(cx)
             && !self.acks.is_failing()
+            && self.returning < RETURNING_MAX
     }
 
     /// Whether a reply can be expected soon.
@@ -416,9 +419,11 @@ impl PopQueue {
         left_queues: &mut Vec<i32>,
         cx: &mut Context<'_>,
     ) -> State {
-        let first_ms = properties::text(record.properties, properties::FIRST_POP_TIME)
-            .and_then(|text| text.parse().ok());
-        let age_ms = first_ms.map_or(0, |first_ms: i64| record.head.store_ms.saturating_sub(first_ms).max(0));
+        // The time of the first POP tells no age, since brokers write it anew until an attempt has been counted.
+        let age_ms = match properties::get(record.properties, properties::FIRST_POP_TIME) {
+            Some(_) => record.head.store_ms.saturating_sub(record.head.born_ms).max(0),
+            None => 0,
+        };
         if self.is_ordered {
             left_queues.push(record.head.queue_id);
             self.fetching.backoff.until = cx.now + SELECTION_INTERVAL;

@@ -16,13 +16,15 @@ use crate::consumer::pop::{Shared, Surroundings};
 use crate::error::{Error, ErrorCode, Result};
 use crate::names::RETRY_PREFIX;
 use crate::queue::Queue;
-use crate::time::{Time, ms};
+use crate::time::{Time, back_off, ms};
 use crate::wire::{Frame, offsets};
 
 /// Within this time after members that pull were last seen, a placement allows for their held pulls.
 const PULLS_LINGER: Duration = ms(30_000);
 /// A topic may be made again with another type.
 const REFUSAL_LASTS: Duration = ms(30_000);
+const SCOUTING_PAUSE_LEAST: Duration = ms(5000);
+const SCOUTING_PAUSE_MOST: Duration = ms(600_000);
 
 pub(super) enum Phase {
     /// It waits for its master, or for the topic's mark there.
@@ -35,8 +37,8 @@ pub(super) enum Phase {
         has_failed: bool,
         has_trace: bool,
     },
-    /// It has not, so there are no leftovers.
-    Dormant,
+    /// It has not. It asks again at this time, since what Java's POP members left hidden shows only once it is back.
+    Dormant(Time),
     /// It starts again at this time.
     Refused(Time),
     Flowing {
@@ -82,7 +84,7 @@ impl PopQueue {
             self.home = home;
         }
         let Some(home) = self.home.clone().filter(|_| self.leaves_at.is_none()) else { return };
-        if let Phase::Refused(until) = self.phase
+        if let Phase::Refused(until) | Phase::Dormant(until) = self.phase
             && cx.is_due(until)
         {
             self.phase = Phase::Connecting(Doubts::default());
@@ -249,7 +251,11 @@ impl PopQueue {
         match (*in_flight, *has_trace, *has_failed) {
             (0, true, _) => self.phase = Phase::flowing(Arc::default()),
             (0, false, true) => self.phase = Phase::Refused(cx.now + ms(1000)),
-            (0, false, false) => self.phase = Phase::Dormant,
+            (0, false, false) => {
+                self.vain_scoutings += 1;
+                let pause = back_off(self.vain_scoutings, SCOUTING_PAUSE_LEAST, SCOUTING_PAUSE_MOST);
+                self.phase = Phase::Dormant(cx.now + pause);
+            }
             _ => {}
         }
         if question == Question::Steward && matches!(Steward::decode(stored), Steward::Member(_)) {
