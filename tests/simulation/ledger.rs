@@ -181,10 +181,12 @@ impl Ledger {
         let had_a_part = |member| {
             sent.deliveries.iter().any(|delivery| delivery.1 == member) || sent.touched_by.contains(&member)
         };
+        // After a move to POP, a message may have been delivered before it was first popped.
+        let first_delivered = sent.deliveries.first().map(|delivery| delivery.0);
+        let first_taken = sent.first_popped.into_iter().chain(first_delivered).min();
         self.excuses.iter().any(|excuse| {
             let is_its_queue = |queue: &Queue| *queue == sent.queue || queue.topic.starts_with('%');
-            (excuse.lasts
-                || excuse.at + UNNOTICED >= sent.first_popped.unwrap_or_else(|| sent.deliveries[0].0))
+            (excuse.lasts || first_taken.is_some_and(|taken| excuse.at + UNNOTICED >= taken))
                 && excuse.member.is_none_or(had_a_part)
                 && excuse.broker.as_ref().is_none_or(|broker| *broker == sent.queue.broker)
                 && excuse.queue.as_ref().is_none_or(is_its_queue)
