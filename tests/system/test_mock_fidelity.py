@@ -30,5 +30,7 @@ def test_the_mock_answers_as_a_real_broker_does(cluster, built):
 @pytest.mark.parametrize("second_engine", ["false", "true"])
 def test_the_mock_pops_as_a_real_broker_does(start_cluster, built, second_engine):
     settings = {"timerWheelEnable": "true"}
-    settings |= dict.fromkeys(["popConsumerKVServiceInit", "popConsumerKVServiceEnable"], second_engine)
+    settings |= dict.fromkeys(
+        ["popConsumerKVServiceInit", "popConsumerKVServiceEnable"], second_engine
+    )
     compare(start_cluster("one", settings=SETTINGS | settings), built)
