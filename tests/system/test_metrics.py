@@ -105,7 +105,7 @@ def test_the_exporter_measures_a_group_that_is_behind(
         return text if "drain_seconds{" in text and "capacity_messages_per_second{" in text else ""
 
     metrics = Metrics(wait_until(has_forecast, "a forecast"))
-    assert metrics.without_series("ullage_group_") == set()
+    assert metrics.without_series("ullage_group_") == {"in_flight_messages"}  # Only for POP.
     assert [metrics.values("ullage_group_up", group=it) for it in (group, unknown)] == [[1], [0]]
     (lag,) = metrics.values("ullage_group_lag_messages")
     assert 10_000 < lag == sum(metrics.values("ullage_group_queue_lag_messages")) <= 20_000

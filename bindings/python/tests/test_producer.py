@@ -138,7 +138,8 @@ def test_the_admin_steers_a_group(cluster, address, consume):
 def test_the_manuals_example_of_a_test_passes(ullage_cluster):
     manual = (Path(__file__).resolve().parents[3] / "docs/python.md").read_text()
     names = {}
-    exec(manual.split("```python")[-1].split("```")[0], names)  # noqa: S102
+    section = manual.split("## Testing your code")[1]
+    exec(section.split("```python")[1].split("```")[0], names)  # noqa: S102
     names["test_a_busy_broker_is_tried_again"](ullage_cluster)
 
 
