@@ -28,7 +28,7 @@ pub struct Sent {
     pub debt: Debt,
     /// The message before it that it must not overtake.
     follows: Option<usize>,
-    deliveries: Vec<(Time, usize)>,
+    pub deliveries: Vec<(Time, usize)>,
     /// Handlers that have it, by member.
     running: Vec<usize>,
     /// Members that popped it, or moved the queue's committed offset back over it.

@@ -249,7 +249,14 @@ impl World {
     /// Members that have nothing to do must leave the brokers in peace.
     pub fn check_quiet(&mut self) -> Result<(), String> {
         let (before, end) = (self.pop_request_count(), self.now + ms(QUIET_SECONDS * 1000));
+        let delivered =
+            |world: &World| world.ledger.sent.iter().map(|sent| sent.deliveries.len()).sum::<usize>();
+        let delivered_before = delivered(self);
         self.run_until("a quiet time", |world| world.now >= end)?;
+        // The repeats after a failover may come late, and are work.
+        if delivered(self) > delivered_before {
+            return self.check_quiet();
+        }
         let readers = self.live_members().len() * self.plan.brokers as usize * (self.plan.topics.len() + 1);
         match self.pop_request_count() - before {
             count if count > readers as u64 * QUIET_SECONDS * IDLE_REQUESTS_PER_SECOND => {

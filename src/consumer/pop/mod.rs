@@ -50,7 +50,7 @@ pub(super) struct Pops {
     shared: Shared,
     /// Single queues, as brokers know them.
     paused_queues: BTreeSet<Queue>,
-    /// Those of queues that have left. A broker that drops out of the route may come back without its last messages.
+    /// Those of queues that left with their broker, which may come back without its last messages.
     landmarks: BTreeMap<(TopicId, Queue), Landmarks>,
 }
 
@@ -191,7 +191,9 @@ impl Pops {
             for (whole, (kind, ids)) in wanted {
                 let key = QueueKey { index: self.queues.vacant_key(), epoch: self.shared.random.u64(..) };
                 let mut queue = PopQueue::new(key, topic.id, whole.clone(), kind, cx);
-                queue.landmarks = self.landmarks.remove(&(topic.id, whole.clone())).unwrap_or_default();
+                if let Some(landmarks) = self.landmarks.remove(&(topic.id, whole.clone())) {
+                    queue.inherit(landmarks);
+                }
                 queue.select(ids, cx);
                 self.queues.insert(queue);
                 self.indexes.insert((topic.id, whole), key.index);
@@ -216,7 +218,7 @@ impl Pops {
         let mut queue = self.queues.remove(index);
         let name = (queue.topic(), queue.whole().clone());
         self.indexes.remove(&name);
-        self.landmarks.insert(name, std::mem::take(&mut queue.landmarks));
+        self.landmarks.extend(queue.bequeath().map(|landmarks| (name, landmarks)));
         queue.end(&mut self.shared, memory, cx);
     }
 

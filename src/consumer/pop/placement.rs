@@ -50,6 +50,8 @@ pub(super) struct Doubts {
     pub has_probed: bool,
     /// The group has turned out to begin earlier.
     pub has_new_origin: bool,
+    /// It has been cut off from the broker, which may have lost messages meanwhile.
+    pub has_lost_broker: bool,
 }
 
 /// What is placed, and what is known of it.

@@ -65,7 +65,7 @@ pub(super) struct PopQueue {
     vain_scoutings: u32,
     /// What the group was last placed by.
     beginning: Option<Beginning>,
-    pub landmarks: Landmarks,
+    landmarks: Landmarks,
     /// When its handlers are no longer waited for.
     leaves_at: Option<Time>,
     /// Dispatch has been told to give back what it has not started.

@@ -32,6 +32,8 @@ const POP_TIMEOUT: Duration = ms(10_000);
 const POPS_IN_FLIGHT_MAX: usize = 4;
 /// Each message that is given back is a write on the broker, and must not crowd out acknowledgements and renewals.
 const RETURNING_MAX: u32 = 128;
+/// A message may need many rounds to meet the one member that wants it.
+const RETURN_PAUSE_MOST: Duration = ms(1500);
 /// A request that has taken this many horizons, or a message that has waited as long, no longer keeps the demand from
 /// other queues.
 const HORIZONS_OF_PATIENCE: u32 = 8;
@@ -428,7 +430,10 @@ impl PopQueue {
             left_queues.push(record.head.queue_id);
             self.fetching.backoff.until = cx.now + SELECTION_INTERVAL;
         }
-        State::Ending(End::GiveBack { after: ms(age_ms as u64 / 8).clamp(SOON, ms(10_000)), is_free: true })
+        State::Ending(End::GiveBack {
+            after: ms(age_ms as u64 / 8).clamp(SOON, RETURN_PAUSE_MOST),
+            is_free: true,
+        })
     }
 
     /// The group `a_b` on the topic `c` shares its POP retry topic with the group `a` on `b_c`, and each reads all of it.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Kind, PopQueue};
+use super::{Kind, Landmarks, PopQueue};
 use crate::address::is_proxied;
 use crate::config::Model;
 use crate::consumer::assignment::{Home, pop_refusal};
@@ -69,6 +69,16 @@ impl Phase {
 }
 
 impl PopQueue {
+    /// What the next queue on this broker should check, if this one has lost the broker.
+    pub fn bequeath(&mut self) -> Option<Landmarks> {
+        self.phase.doubts().has_lost_broker.then(|| std::mem::take(&mut self.landmarks))
+    }
+
+    pub fn inherit(&mut self, landmarks: Landmarks) {
+        self.landmarks = landmarks;
+        self.phase = Phase::Connecting(Doubts { has_lost_broker: true, ..Doubts::default() });
+    }
+
     pub(super) fn open(
         &mut self,
         surroundings: &Surroundings<'_>,
@@ -79,7 +89,9 @@ impl PopQueue {
         // A slave cannot note what it has handed out.
         let home = broker.and_then(|broker| shared.nodes.home(broker)).filter(|home| home.is_master);
         if home != self.home {
-            self.phase = Phase::Connecting(self.phase.doubts());
+            let mut doubts = self.phase.doubts();
+            doubts.has_lost_broker |= self.home.is_some();
+            self.phase = Phase::Connecting(doubts);
             self.address = home.as_ref().map(|home| home.address.clone()).or(self.address.take());
             self.home = home;
         }
