@@ -191,3 +191,22 @@ fn a_member_that_pulls_finds_a_pop_retry_topic_that_appears_after_it_has_started
         member.expect(0..2);
     });
 }
+
+#[test]
+fn messages_that_replace_lost_ones_from_before_the_groups_start_are_not_skipped() {
+    on_both_pop_engines(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        time_between_messages();
+        let member = site.reader(&queue.topic, "model=pop from=last");
+        member.wait_for_queues(2);
+        site.mock().stop_node("broker-a").unwrap();
+        site.mock().lose_newest(&queue, 0).unwrap();
+        time_between_messages();
+        for number in 10..20 {
+            site.mock().append(&queue, number.to_string().as_bytes(), &[]).unwrap();
+        }
+        site.mock().start_node("broker-a").unwrap();
+        wait_until("the new messages", || (10..20).all(|number| member.numbers().contains(&number)));
+    });
+}
