@@ -84,7 +84,10 @@ def cluster(rocketmq, pytestconfig, tmp_path_factory):
         yield Cluster(directory)
     else:
         directory, proxy = tmp_path_factory.mktemp("cluster"), pytestconfig.getoption("--proxy")
-        with Cluster.start(directory, rocketmq, proxy=proxy, settings=SETTINGS) as started:
+        # It has to outlast the whole release step, on a busy machine too.
+        with Cluster.start(
+            directory, rocketmq, proxy=proxy, settings=SETTINGS, lifetime_minutes=90
+        ) as started:
             yield started
 
 
