@@ -1,4 +1,4 @@
-"""The README's examples, which the tests of each package run as a user would."""
+"""The first example in each language, which the tests of each package run as a user would."""
 
 import re
 from pathlib import Path
@@ -11,11 +11,20 @@ TOPIC = "orders"
 GROUP = "billing"
 
 
-def example(language: str, page: Path = README) -> str:
-    """The first fenced block of that language."""
-    fence = rf"^```{re.escape(language)}\n(.*?)^```$"
-    if block := re.search(fence, page.read_text(), re.MULTILINE | re.DOTALL):
-        return block[1]
+def blocks(page: Path) -> list[tuple[str, str]]:
+    """The language and the text of each fenced block."""
+    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def examples(language: str, page: Path) -> list[str]:
+    return [text for kind, text in blocks(page) if kind == language]
+
+
+def example(language: str, page: Path | None = None) -> str:
+    """A page's first block in that language: by default the README's Python, or the language's page."""
+    page = page or (README if language == "python" else README.parent / f"docs/{language}.md")
+    if found := examples(language, page):
+        return found[0]
     raise HarnessError(f"{page} has no example in {language}")
 
 

@@ -75,16 +75,12 @@ def check_example(cluster, shared, static, *emulator):
 
 
 @pytest.mark.parametrize("build", [by_pkg_config, by_cmake])
-def test_the_readmes_example_runs_shared_and_static(prefix, cluster, tmp_path, build):
+def test_the_manuals_example_runs_shared_and_static(prefix, cluster, tmp_path, build):
     (tmp_path / "example.c").write_text(readme.example("c"))
     check_example(cluster, *build(prefix, tmp_path))
 
 
-def test_the_c_page_shows_the_readmes_example(built):
-    assert readme.example("c") in (built.root / "docs/c.md").read_text()
-
-
-def test_the_readmes_example_says_what_went_wrong(prefix, tmp_path):
+def test_the_manuals_example_says_what_went_wrong(prefix, tmp_path):
     (tmp_path / "example.c").write_text(readme.example("c"))
     _, static = by_pkg_config(prefix, tmp_path)
     result = subprocess.run([static], capture_output=True, text=True, timeout=60, check=False)

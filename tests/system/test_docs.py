@@ -12,13 +12,31 @@ from harness.command_line import CommandLine
 from harness.processes import run_tool
 
 
-def test_the_rust_example_of_the_readme_runs(built, cluster, tmp_path):
-    readme.prepare(cluster.admin)
-    source, program = tmp_path / "example.rs", tmp_path / "example"
-    source.write_text(readme.example("rust"))
+def compile_rust(built, directory, text):
+    source, program = directory / "example.rs", directory / "example"
+    source.write_text(text)
     library = [f"--extern=ullage={built.directory}/libullage.rlib", f"-L{built.directory}/deps"]
     run_tool("rustc", "--edition=2024", "-Dwarnings", *library, source, "-o", program)
+    return program
+
+
+def test_the_first_rust_example_runs(built, cluster, tmp_path):
+    readme.prepare(cluster.admin)
+    program = compile_rust(built, tmp_path, readme.example("rust"))
     assert subprocess.check_output([program, cluster.name_servers], timeout=90) == b"hello\n"
+
+
+def test_the_other_rust_examples_pass_their_own_assertions(built, tmp_path):
+    _, *others = readme.examples("rust", built.root / "docs/rust.md")
+    assert others
+    # One program, since linking is what takes the time.
+    modules = [
+        f"mod example_{number} {{\n{text.replace('fn main', 'pub fn main')}}}\n"
+        for number, text in enumerate(others)
+    ]
+    calls = [f"example_{number}::main().unwrap();" for number in range(len(others))]
+    program = compile_rust(built, tmp_path, f"{''.join(modules)}fn main() {{ {''.join(calls)} }}")
+    subprocess.run([program], check=True, timeout=120)
 
 
 def test_the_program_for_kubernetes_gets_ready_consumes_and_closes(built, processes, mock):

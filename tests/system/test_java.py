@@ -142,7 +142,7 @@ def test_the_library_needs_no_newer_glibc_than_the_readme_states(built, tmp_path
     native.check_glibc(java_package.extract_library(jar, tmp_path))
 
 
-def test_the_example_of_the_readme_runs_from_the_jar_alone(built, cluster, tmp_path):
+def test_the_manuals_example_runs_from_the_jar_alone(built, cluster, tmp_path):
     readme.prepare(cluster.admin)
     shutil.copy(java_package.jar(built.static_library), tmp_path / "ullage.jar")
     (tmp_path / "Example.java").write_text(readme.example("java"))
