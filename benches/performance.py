@@ -4,7 +4,7 @@
 docs/performance.md gives the methods. All parts take about 20 minutes, and store 6 GiB.
 """
 
-from pathlib import Path
+import re
 
 from framework import builds
 from framework.script import Script
@@ -33,15 +33,17 @@ if __name__ == "__main__":
     script.add_argument(
         "--shrink", type=int, default=1, metavar="N", help="divide every workload by N, for a trial"
     )
-    script.add_argument("--library", type=Path, help="take libullage.so and .a from this directory")
+    script.add_argument(
+        "--clients", type=re.compile, metavar="REGEX", help="only those whose names match"
+    )
     script.add_argument(
         "--against", type=builds.commit, metavar="COMMIT", help="drain beside this commit's library"
     )
     options = script.parse_args()
     if min(options.runs, options.shrink) < 1:
         script.error("--runs and --shrink are at least 1")
-    if options.write and (options.shrink > 1 or options.against):
-        script.error("the figures of --shrink and --against are not for the page")
+    if options.write and (options.shrink > 1 or options.against or options.clients):
+        script.error("the figures of --shrink, --against and --clients are not for the page")
     if options.against and "drain" not in (options.parts or PARTS):
         script.error("--against is for the part drain")
     script.run(

@@ -4,6 +4,8 @@
 docs/performance.md gives the methods. Together the parts take under four minutes.
 """
 
+from pathlib import Path
+
 from framework import builds
 from framework.script import Script
 from parts import popping
@@ -15,18 +17,20 @@ from harness.launch import FULL_JVM
 PARTS = {"pop-members": popping.members, "pop-drain": popping.drain}
 
 
-def build() -> None:
-    builds.build_drivers("release")
-    builds.Programs(None).prepare(None, ["official_class_path"])
+def build(library: Path | None) -> None:
+    if not library:
+        builds.build_drivers("release")
+    builds.Programs(library).prepare(None, ["official_class_path"])
 
 
 if __name__ == "__main__":
     script = Script(__doc__, PARTS, [builds.JAVA_VERSION], page="performance.md")
     script.add_argument("--runs", type=int, default=3, help="of each drain; by default 3")
-    if script.parse_args().runs < 1:
+    options = script.parse_args()
+    if options.runs < 1:
         script.error("--runs is at least 1")
     script.run(
-        build,
+        lambda: build(options.library),
         broker_jvm=FULL_JVM,
         **pop.cluster_options(mappedFileSizeCommitLog=str(1 << 30)),
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 from framework import ROOT
 from framework.arrivals import arriving, zipf
 from framework.bench import Bench
-from framework.builds import build_drivers
+from framework.builds import TARGET, build_drivers
 
 from harness.cluster import Cluster
 
@@ -75,5 +75,5 @@ if __name__ == "__main__":
     cluster = Cluster(options.cluster_dir)
     build_drivers("debug")
     with tempfile.TemporaryDirectory() as logs:
-        picture = draw(capture(Bench(cluster, Path(logs), "debug", options)))
+        picture = draw(capture(Bench(cluster, Path(logs), TARGET / "debug", options)))
     (ROOT / "docs" / "top.svg").write_text(picture, encoding="utf-8")

@@ -21,14 +21,16 @@ R = TypeVar("R")
 class Bench:
     """One for each cluster, so the parts share its backlogs and its warm JVMs."""
 
-    def __init__(self, cluster: Cluster, directory: Path, profile: str, options: Namespace) -> None:
+    def __init__(self, cluster: Cluster, directory: Path, built: Path, options: Namespace) -> None:
+        """`built` is where cargo has put the library and the drivers."""
         self.cluster, self.directory = cluster, directory
-        self.options, self._profile = options, profile
+        self.options, self._built = options, built
         # Only some scripts offer these two options.
         self.shrink: int = getattr(options, "shrink", 1)
-        programs = Programs(getattr(options, "library", None))
+        clients = getattr(options, "clients", None)
         self.topics = Topics(cluster, self.shrink)
-        self.tasks = Tasks(cluster, self.topics, programs, directory / unique("tasks"))
+        programs, logs = Programs(built), directory / unique("tasks")
+        self.tasks = Tasks(cluster, self.topics, programs, logs, clients)
 
     @property
     def admin(self) -> Admin:
@@ -36,7 +38,7 @@ class Bench:
         return self.cluster.admin
 
     def drivers(self) -> Drivers:
-        return Drivers(self.cluster, self.directory, self._profile)
+        return Drivers(self.cluster, self.directory, self._built)
 
 
 def side_by_side(measure: Callable[[T], R], cases: Sequence[T]) -> list[R]:

@@ -68,9 +68,13 @@ class Programs:
 
     @cached_property
     def our_class_path(self) -> str:
-        return _compile_java(
-            "Ours", str(java_package.jar(self.library / "libullage.a", offline=False))
-        )
+        # The jar is kept by its directory's name, which two builds may share.
+        digest = hashlib.sha256(bytes(self.library)).hexdigest()
+        alias = TARGET / "speed" / f"library-{digest[:8]}"
+        alias.parent.mkdir(parents=True, exist_ok=True)
+        if not alias.is_symlink():
+            alias.symlink_to(self.library)
+        return _compile_java("Ours", str(java_package.jar(alias / "libullage.a", offline=False)))
 
     @cached_property
     def official_class_path(self) -> str:

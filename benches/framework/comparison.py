@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from harness.processes import HarnessError
+
 from .clients import Client
 from .plot import rounded
 from .tables import FAILURES, Table, markdown
@@ -17,6 +19,10 @@ CPU = "CPU per message, µs"
 MEMORY = "Peak memory, MiB"
 
 _RELATIONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
+
+
+class LeftOut(HarnessError):
+    """The command line has not chosen this client."""
 
 
 class Case(NamedTuple):
@@ -41,7 +47,7 @@ class Comparison(Table):
     ) -> None:
         """Round 0 only warms. Every other round goes backwards. A case that fails drops out."""
         for turn in range(rounds + 1):
-            for case in reversed(self.runs) if turn % 2 else self.runs:
+            for case in list(reversed(self.runs) if turn % 2 else self.runs):
                 try:
                     if turn == 0 and warm:
                         warm(case)
@@ -49,6 +55,8 @@ class Comparison(Table):
                         self.runs[case].append(figures := run(case))
                         shown = "; ".join(f"{name} {rounded(it)}" for name, it in figures.items())
                         print(f"{turn} {case}: {shown}", file=sys.stderr)
+                except LeftOut:
+                    del self.runs[case]
                 except FAILURES as failure:
                     self.failures[case] = str(failure).partition("\n")[0][:200]
                     print(f"{turn} {case}: {failure}", file=sys.stderr)
@@ -61,7 +69,9 @@ class Comparison(Table):
     ) -> None:
         """Adds the ratio to the best rival. A verdict needs a relation and every rival's figure."""
         wanted = f"{relation} {bound:.3g}×" if relation else ""
-        measured = [rival for rival in rivals if rival not in self.failures]
+        if case not in self.runs or not any(rival in self.runs for rival in rivals):
+            return None
+        measured = [rival for rival in rivals if rival in self.runs and rival not in self.failures]
         if case in self.failures or not measured:
             return self.add(figure, case, "", "not measured", wanted, met=False)
         best = (max if figure == RATE else min)(measured, key=lambda it: self.median(it, figure))
@@ -76,7 +86,7 @@ class Comparison(Table):
 
     def __str__(self) -> str:
         rows = [[str(case), *(self._cell(case, it) for it in self._figures)] for case in self.runs]
-        head = f"Client (runs of each: {max(map(len, self.runs.values()))})"
+        head = f"Client (runs of each: {max(map(len, self.runs.values()), default=0)})"
         sections = [markdown([head, *self._figures], rows)]
         sections += [f"{case} failed: {why}" for case, why in self.failures.items()]
         return "\n\n".join([*sections, super().__str__()] if self.rows else sections)

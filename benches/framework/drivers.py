@@ -11,7 +11,6 @@ from harness.member import Member, start_member
 from harness.peers import JavaPeer, JavaPeers
 from harness.sender import start_sender
 
-from .builds import TARGET
 from .topics import unique
 
 # The JVM's own compilers and collector, and a heap that holds what its thresholds let in.
@@ -21,12 +20,12 @@ _JVM_OPTIONS = ("-Xmx4g",)
 class Drivers(ExitStack):
     """Starts processes from any thread, and kills them when its `with` block ends."""
 
-    def __init__(self, cluster: Cluster, directory: Path, profile: str) -> None:
+    def __init__(self, cluster: Cluster, directory: Path, built: Path) -> None:
         super().__init__()
-        self._cluster, self._directory, self._profile = cluster, directory, profile
+        self._cluster, self._directory, self._built = cluster, directory, built
 
     def ours(self, topics: str, group: str, **options: Any) -> Member:
-        options["profile"] = self._profile
+        options["program"] = self._built / "examples" / "member"
         return start_member(self._children(group), self._cluster, topics, group, **options)
 
     def java(self, topics: str, group: str, **options: Any) -> JavaPeer:
@@ -34,7 +33,7 @@ class Drivers(ExitStack):
         return peers.consumer(topics, group, **options)
 
     def our_producer(self, topic: str, mode: str, **options: Any) -> JavaPeer:
-        options["profile"] = self._profile
+        options["command"] = [self._built / "examples" / "sender"]
         return start_sender(self._children(topic), self._cluster, topic, mode, **options)
 
     def java_producer(self, topic: str, **options: Any) -> JavaPeer:
@@ -42,7 +41,7 @@ class Drivers(ExitStack):
 
     def command_line(self) -> CommandLine:
         """Only the debug profile builds it."""
-        program = TARGET / "debug" / "ullage"
+        program = self._built / "ullage"
         return CommandLine(program, self._children("ullage"), self._cluster.name_servers)
 
     def _children(self, name: str) -> Children:

@@ -17,7 +17,7 @@ from harness.cluster import Cluster
 
 from . import ROOT
 from .bench import Bench
-from .builds import build_drivers
+from .builds import TARGET, build_drivers
 from .tables import FAILURES, Table
 
 # tests/run sets it too, in the network namespace that it makes.
@@ -46,6 +46,12 @@ class Script(argparse.ArgumentParser):
         self.add_argument("--write", action="store_true", help=f"put the tables in docs/{page}")
         self.add_argument("--logs", type=Path, help="keep the processes' output in this directory")
         self.add_argument("--prepare", action="store_true", help="only fetch and build")
+        self.add_argument(
+            "--library",
+            type=_build_directory,
+            metavar="DIRECTORY",
+            help="build no Rust, and use what cargo has built there, as in target/release",
+        )
 
     def run(self, build: Callable[[], None] | None = None, **cluster_options: Any) -> None:
         """Exits with 1 if a part fails or misses a target. By default it builds the drivers."""
@@ -60,7 +66,7 @@ class Script(argparse.ArgumentParser):
                 class_path(version)
             if build:
                 build()
-            else:
+            elif not options.library:
                 build_drivers(self._profile)
             if not options.prepare and not running:
                 _restart_on_loopback()
@@ -73,7 +79,8 @@ class Script(argparse.ArgumentParser):
                 cluster = running or stack.enter_context(
                     Cluster.start(scratch / "cluster", version, **cluster_options)
                 )
-                bench = Bench(cluster, options.logs or scratch, self._profile, options)
+                built = options.library or TARGET / self._profile
+                bench = Bench(cluster, options.logs or scratch, built, options)
                 stack.enter_context(bench.tasks.children)
                 tables += [self._run_part(name, bench) for name in options.parts or self._parts]
         missed, failed = sum(table.missed for table in tables if table), tables.count(None)
@@ -91,6 +98,12 @@ class Script(argparse.ArgumentParser):
         if bench.options.write:
             table.write(self._page, name, version)
         return table
+
+
+def _build_directory(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is no directory")
+    return Path(text).resolve()
 
 
 def _restart_on_loopback() -> None:

@@ -1,5 +1,6 @@
 """Gives tasks to the programs of benches/programs, and checks their answers."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -16,7 +17,7 @@ from harness.relay import detour
 
 from .builds import Programs, compile_c
 from .clients import Client
-from .comparison import CPU, MEMORY, RATE, Run
+from .comparison import CPU, MEMORY, RATE, LeftOut, Run
 from .drivers import peak_mib
 from .topics import BROKER, Backlog, Topics
 
@@ -59,7 +60,16 @@ class Task:
 
 
 class Tasks:
-    def __init__(self, cluster: Cluster, topics: Topics, programs: Programs, logs: Path) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        topics: Topics,
+        programs: Programs,
+        logs: Path,
+        chosen: re.Pattern[str] | None,
+    ) -> None:
+        """Only the clients whose names match `chosen` are started."""
+        self._chosen = chosen
         self._cluster, self._topics, self._programs = cluster, topics, programs
         self.children = Children(logs)
         self._jvms: dict[object, Child] = {}
@@ -71,6 +81,7 @@ class Tasks:
         self, client: Client, kind: str, settings: Mapping[str, object], *, cold: bool = False
     ) -> Iterator[Task]:
         """In a new process; but a JVM is kept for its next task, unless it is to be `cold`."""
+        self._check_chosen(client)
         key = client.program, client.jvm_options
         keep = client.is_jvm and not cold
         child = self._jvms.pop(key, None) if keep else None
@@ -86,6 +97,10 @@ class Tasks:
         finally:
             if self._jvms.get(key) is not child:
                 child.kill()
+
+    def _check_chosen(self, client: Client) -> None:
+        if self._chosen and not self._chosen.search(client.name):
+            raise LeftOut(client.name)
 
     def drain(self, client: Client, backlog: Backlog, **settings: object) -> Run:
         self.warm(client)
@@ -104,6 +119,7 @@ class Tasks:
 
     def warm(self, client: Client) -> None:
         """Has a JVM compile its consumer, unless it has done so. The replay server has no POP."""
+        self._check_chosen(client)
         if not client.is_jvm or client.is_popping:
             return
         if client in self._warmed:
