@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 from . import _abi
 from ._errors import BufferFullError, UllageError, failure
+from ._system import LIBRARY_NAME
 
 T = TypeVar("T")
 
@@ -20,7 +21,7 @@ _spare_buffers: list[ctypes.Array[ctypes.c_char]] = []
 
 
 def _load() -> SimpleNamespace:
-    packaged = os.path.join(os.path.dirname(__file__), "libullage.so")
+    packaged = os.path.join(os.path.dirname(__file__), LIBRARY_NAME)
     path = os.environ.get("ULLAGE_LIBRARY") or packaged
     functions = SimpleNamespace()
     try:
@@ -33,7 +34,7 @@ def _load() -> SimpleNamespace:
     except (OSError, AttributeError) as cause:
         raise ImportError(
             f"cannot load ullage's native library: {cause}. Install the package with pip, "
-            "or set ULLAGE_LIBRARY to the path of a libullage.so of the same release."
+            f"or set ULLAGE_LIBRARY to the path of a {LIBRARY_NAME} of the same release."
         ) from None
     return functions
 

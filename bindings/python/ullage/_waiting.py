@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
+
+from ._system import SIGNALS_END_LOCK_WAITS, after_fork
 
 T = TypeVar("T")
 
 _MAIN_SLICE_MS = 50
 _idle_helpers: list[SimpleQueue[Any]] = []
-os.register_at_fork(after_in_child=_idle_helpers.clear)
+after_fork(_idle_helpers.clear)
 
 
 def _takes_signals() -> bool:
@@ -34,6 +35,15 @@ class Deadline:
         """How long the next native call may wait."""
         left = int(self.seconds_left() * 1000 + 0.999)
         return min(left, _MAIN_SLICE_MS) if _takes_signals() else left
+
+
+def wait_for_event(event: threading.Event, seconds: float | None = None) -> None:
+    if SIGNALS_END_LOCK_WAITS or not _takes_signals():
+        event.wait(seconds)
+        return
+    end = None if seconds is None else monotonic() + seconds
+    while not event.wait(_MAIN_SLICE_MS / 1000) and (end is None or monotonic() < end):
+        pass
 
 
 def start_thread(name: str, target: Callable[..., None], *arguments: object) -> threading.Thread:
@@ -57,7 +67,13 @@ def interruptible(function: Callable[..., T], *arguments: object) -> T:
             return function(*arguments)
     replies: SimpleQueue[tuple[T, BaseException | None]] = SimpleQueue()
     jobs.put((function, arguments, replies))
-    result, error = replies.get()
+    slice_seconds = None if SIGNALS_END_LOCK_WAITS else _MAIN_SLICE_MS / 1000
+    while True:
+        try:
+            result, error = replies.get(timeout=slice_seconds)
+            break
+        except Empty:
+            pass
     if error is None:
         return result
     try:
