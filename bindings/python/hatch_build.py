@@ -37,10 +37,12 @@ def build(crate: Path) -> Path:
     cargo = shutil.which("cargo") or shutil.which("cargo", path=Path.home() / ".cargo/bin")
     if not cargo:
         sys.exit("building ullage needs Rust's cargo and a C compiler; or install a wheel")
-    profile = os.environ.get("ULLAGE_PROFILE") or "release"
-    options = "--lib", "--locked", f"--profile={profile}"
+    profile = os.environ.get("ULLAGE_PROFILE") or "lean"
+    # Asked for the shared library alone, the compiler drops all that no export reaches.
+    options = ["--lib", "--crate-type=cdylib", "--no-default-features", "--features=mock"]
+    options += ["--locked", f"--profile={profile}"]
     report = subprocess.check_output(
-        [cargo, "build", *options, "--message-format=json-render-diagnostics"], cwd=crate
+        [cargo, "rustc", *options, "--message-format=json-render-diagnostics"], cwd=crate
     )
     files = (name for line in report.splitlines() for name in json.loads(line).get("filenames", ()))
     return next(Path(name) for name in files if name.endswith("/libullage.so"))

@@ -1,4 +1,4 @@
-//! The C ABI. `build.rs` makes the headers from these files, and their doc comments are the headers' text.
+//! The C ABI. `header_tests.rs` makes the headers from these files, and their doc comments are the headers' text.
 //!
 //! Every export trusts its caller for what the header asks, and for nothing else: that a pointer which is
 //! not null is valid, and that the rules on threads are kept. That is the safety argument of each.
@@ -13,6 +13,8 @@ mod constants;
 mod consumer;
 mod control;
 mod event;
+#[cfg(test)]
+mod header_tests;
 mod hook;
 mod metrics;
 #[cfg(feature = "mock")]

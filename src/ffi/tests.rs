@@ -1,43 +1,9 @@
-use std::path::Path;
-use std::{fs, ptr};
+use std::ptr;
 
 use super::boundary::{call, read};
 use super::common::{ullage_error_free, ullage_error_t};
 use super::constants::*;
 use crate::{ErrorCode, EventKind, SendStatus, TransactionState};
-
-const HEADERS: [(&str, &str); 2] = [
-    ("ullage.h", include_str!(concat!(env!("OUT_DIR"), "/ullage.h"))),
-    ("ullage_mock.h", include_str!(concat!(env!("OUT_DIR"), "/ullage_mock.h"))),
-];
-
-#[test]
-fn the_committed_headers_are_fresh() {
-    for (name, generated) in HEADERS {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("include").join(name);
-        if std::env::var_os("ULLAGE_UPDATE").is_some() {
-            fs::write(&path, generated).unwrap();
-        }
-        let is_fresh = fs::read_to_string(&path).unwrap() == generated;
-        assert!(is_fresh, "include/{name} is stale: run ULLAGE_UPDATE=1 cargo test --lib ffi");
-    }
-}
-
-#[test]
-fn every_function_says_which_threads_may_call_it_and_whether_it_blocks() {
-    let declarations = HEADERS.iter().flat_map(|header| header.1.split("\n\n"));
-    let functions: Vec<_> =
-        declarations.filter(|text| text.ends_with(");") && !text.contains("typedef")).collect();
-    assert!(functions.len() > 100);
-    for function in functions {
-        let rule =
-            function.split_once("/// Any thread; ").or(function.split_once("/// One thread at a time; "));
-        assert!(
-            rule.is_some_and(|rule| rule.1.starts_with("does not block") || rule.1.starts_with("blocks")),
-            "{function}"
-        );
-    }
-}
 
 #[test]
 fn the_numbers_are_those_of_the_rust_api() {

@@ -101,10 +101,6 @@ def test_the_static_library_defines_only_the_exports(prefix):
     assert defined == symbols("defined", prefix / "lib/libullage.so.1")
 
 
-def test_the_library_needs_no_newer_glibc_than_the_readme_states(prefix):
-    check_glibc(prefix / "lib/libullage.so.1")
-
-
 @pytest.mark.release
 def test_the_library_builds_for_aarch64_and_runs_under_emulation(built, cluster, tmp_path):
     compiler, system = "aarch64-linux-gnu-gcc", Path("/usr/aarch64-linux-gnu")

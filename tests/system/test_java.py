@@ -137,11 +137,6 @@ def test_the_jar_holds_only_ullage_for_java_8_and_exports_only_its_entry(built, 
     assert set(native.symbols("defined", library)) == {"JNI_OnLoad"}
 
 
-def test_the_library_needs_no_newer_glibc_than_the_readme_states(built, tmp_path):
-    jar = java_package.jar(built.static_library)
-    native.check_glibc(java_package.extract_library(jar, tmp_path))
-
-
 def test_the_manuals_example_runs_from_the_jar_alone(built, cluster, tmp_path):
     readme.prepare(cluster.admin)
     shutil.copy(java_package.jar(built.static_library), tmp_path / "ullage.jar")

@@ -23,9 +23,8 @@ def run(*command, **options):
 
 
 @pytest.fixture
-def build(built):
-    target = {"ULLAGE_PROFILE": "dev", "CARGO_TARGET_DIR": str(built.directory.parent)}
-    return lambda *arguments: run(*PIP, *arguments, *OFFLINE, env={**os.environ, **target})
+def build():
+    return lambda *arguments, **variables: run(*PIP, *arguments, *OFFLINE, env=CLEAN | variables)
 
 
 @pytest.fixture
@@ -45,7 +44,8 @@ def run_example(python, cluster):
 
 
 def test_the_wheel_runs_the_readmes_example(build, python, built, cluster, tmp_path):
-    build("wheel", f"--wheel-dir={tmp_path}", built.root / "bindings/python")
+    source, library = built.root / "bindings/python", str(built.shared_library)
+    build("wheel", f"--wheel-dir={tmp_path}", source, ULLAGE_LIBRARY=library)
     [wheel] = tmp_path.glob("*.whl")
     run(*PIP, f"--python={tmp_path}/venv/bin/python", "install", "--no-index", wheel)
     run_example(python, cluster)
@@ -70,7 +70,8 @@ def test_the_wheel_runs_the_readmes_example(build, python, built, cluster, tmp_p
 def test_the_git_url_runs_the_readmes_example(build, python, built, cluster, tmp_path):
     """It installs what is committed."""
     url = f"git+{built.root.as_uri()}#subdirectory=bindings/python"
-    build("install", "--ignore-installed", f"--prefix={tmp_path / 'venv'}", url)
+    prefix, target = f"--prefix={tmp_path / 'venv'}", str(built.directory.parent)
+    build("install", "--ignore-installed", prefix, url, CARGO_TARGET_DIR=target)
     run_example(python, cluster)
 
 
