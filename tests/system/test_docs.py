@@ -1,10 +1,14 @@
-"""The manual's examples that no package's tests run, and its links."""
+"""The manual's examples that no other tests run, its links, translations and API references."""
 
+import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from contextlib import suppress
 from urllib.request import urlopen
+
+import pytest
 
 from harness import readme
 from harness.cache import free_port
@@ -69,10 +73,46 @@ def anchors(page):
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page(built):
     pages = sorted(built.root.glob("docs/*.md"))
     broken = []
-    for page in [readme.README, *pages]:
+    for page in [*built.root.glob("*.md"), *pages]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert broken == []
-    assert [p.name for p in pages if f"(docs/{p.name})" not in readme.README.read_text()] == []
+    listed = readme.README.read_text() + (built.root / "README.zh-CN.md").read_text()
+    assert [page.name for page in pages if f"(docs/{page.name})" not in listed] == []
+
+
+def facts(page):
+    """What a translation shares with its original: all but the words, and the examples' comments."""
+    prose = re.sub(r"(?ms)^```.*?^```$", "", page.read_text())
+    links = re.findall(r"\]\((.*?)\)", prose)
+    prose = re.sub(r"\]\(.*?\)", "", prose)
+    figure = r"\d+(?:[.,]\d+)*(?: (?:[KMG]i)?B\b| [mµ]s\b)?"
+    return {
+        "examples": [(kind, re.sub(r" +# .*", "", text)) for kind, text in readme.blocks(page)],
+        "code": Counter(re.findall(r"`(.*?)`", prose)),
+        "links": Counter(link.replace(".zh-CN", "") for link in links),
+        # By cell, so that no figure can stand in another's place.
+        "figures in tables": [
+            [sorted(re.findall(figure, cell)) for cell in row.split("|")]
+            for row in re.findall(r"(?m)^\|.*", prose)
+        ],
+        "figures": Counter(re.findall(figure, prose)),
+    }
+
+
+@pytest.mark.parametrize("name", ["README", "docs/tutorial"])
+def test_the_chinese_page_has_the_examples_figures_and_links_of_the_english(built, name):
+    english, chinese = facts(built.root / f"{name}.md"), facts(built.root / f"{name}.zh-CN.md")
+    for kind, found in english.items():
+        assert found and chinese[kind] == found, kind
+
+
+@pytest.mark.release
+def test_the_api_references_build_with_no_warning(built):
+    environment = {**os.environ, "ULLAGE_LIBRARY": str(built.shared_library)}
+    subprocess.run([built.root / "docs/build-api"], env=environment, check=True, timeout=1200)
+    pages = ["rust/ullage/struct.Consumer.html", "python/ullage.html"]
+    for page in [*pages, "java/org/ullage/Consumer.html"]:
+        assert "rejoin" in (built.directory.parent / "api" / page).read_text(), page
