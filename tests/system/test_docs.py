@@ -33,6 +33,9 @@ def test_the_first_rust_example_runs(built, cluster, tmp_path):
 def test_the_other_rust_examples_pass_their_own_assertions(built, tmp_path):
     _, *others = readme.examples("rust", built.root / "docs/rust.md")
     assert others
+    # For a busy machine.
+    patient = '.set("request_timeout_ms", "30s")?.set("send_timeout_ms", "40s")?.set("name_servers"'
+    others = [text.replace('.set("name_servers"', patient) for text in others]
     # One program, since linking is what takes the time.
     modules = [
         f"mod example_{number} {{\n{text.replace('fn main', 'pub fn main')}}}\n"

@@ -71,8 +71,8 @@ def run_page(ullage, built, in_memory, monkeypatch, tmp_path, wait_until):
         db.executescript(TABLES)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(ullage.Consumer, "run", run_until_one_is_handled)
-    monkeypatch.setattr(ullage, "Consumer", patient(ullage.Consumer))
-    monkeypatch.setattr(ullage, "Producer", patient(ullage.Producer))
+    for kind in "Consumer", "Producer", "Reader":
+        monkeypatch.setattr(ullage, kind, patient(getattr(ullage, kind)))
     with clients:
         yield run_page
 
@@ -103,6 +103,12 @@ def test_deploying(run_page):
 def test_limits(run_page):
     consumer = run_page("flow-control.md")["consumer"]
     assert (consumer.rate_limit_messages, consumer.concurrency) == (2000, "auto")
+
+
+def test_reading(ullage, run_page, in_memory):
+    producer = ullage.Producer(name_servers=in_memory.name_servers)
+    producer.send("orders", b"order-1", tags="paid")
+    assert run_page("reader.md")["message"].body == b"order-1"
 
 
 def test_the_checker_commits_saved_work_and_fences_out_the_rest(ullage, testing, run_page):
