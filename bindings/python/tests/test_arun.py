@@ -251,3 +251,16 @@ async def test_a_fault_is_raised(address):
     consumer = consumer_of(address)
     with pytest.raises(ullage.UllageError, match="planted in ullage-io"):
         await consumer.arun(handle)
+
+
+@on_event_loop
+async def test_a_handler_gets_messages_of_every_size_whole(producer, consume):
+    sent = [(b"b" * size, "p" * length) for size in (1, 512, 513, 9000) for length in (1, 5000)]
+    for body, text in sent:
+        producer.send(TOPIC, body, properties={"text": text})
+    consumer, seen = consume(ordering="queue"), []
+    running = asyncio.create_task(consumer.arun(seen.append))
+    await await_until(lambda: len(seen) == len(sent))
+    await consumer.aclose()
+    await running
+    assert [(message.body, message.properties["text"]) for message in seen] == sent

@@ -35,7 +35,7 @@ from ._values import (
     tag_filter,
     text,
 )
-from ._waiting import Deadline, interruptible, start_thread
+from ._waiting import Deadline, interruptible, start_thread, wait_for_event
 from ._workers import Workers
 
 T = TypeVar("T")
@@ -238,7 +238,7 @@ class Consumer(Client):
 
     def _serve(self) -> None:
         with self:
-            self._member.has_ended.wait()
+            wait_for_event(self._member.has_ended)
 
     def set(self, name: str, value: object) -> None:
         """Sets any live option. A value that is refused leaves the old one."""

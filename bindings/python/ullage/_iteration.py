@@ -6,7 +6,6 @@ A loop settles nothing. It hands out messages, and gives back those that it has 
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import AsyncGenerator, Generator, Iterator
 from ctypes import byref, c_int
 from time import monotonic
@@ -17,6 +16,7 @@ from ._member import EARLY_RETURN_PAUSE_SECONDS, Member
 from ._message import Message, Table
 from ._native import call, lib
 from ._waiting import Deadline
+from ._watching import readable
 
 _BATCH_SECONDS = 0.01
 _BATCH_MAX_SECONDS = 0.1
@@ -154,19 +154,3 @@ def readiness_descriptor(member: Member) -> int:
     descriptor = c_int()
     call(lib.consumer_readiness_descriptor, member.handle, byref(descriptor))
     return descriptor.value
-
-
-async def readable(watched: int, timeout: float) -> None:
-    import asyncio
-
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    # An event loop keeps one reader for each descriptor, and several tasks may be waiting.
-    descriptor = os.dup(watched)
-    timer = loop.call_later(timeout, ready.set)
-    try:
-        loop.add_reader(descriptor, ready.set)
-        await ready.wait()
-    finally:
-        timer.cancel()
-        loop.remove_reader(descriptor)
-        os.close(descriptor)

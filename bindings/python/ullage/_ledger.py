@@ -8,7 +8,6 @@ is one operation on a dict or a set, and the library counts a token once however
 
 from __future__ import annotations
 
-import os
 import time
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -23,6 +22,7 @@ from ._constants import ErrorCode, Outcome
 from ._errors import failure
 from ._message import Message
 from ._native import Owned, lib
+from ._system import after_fork
 from ._waiting import start_thread
 
 _MERGE_SECONDS = 0.002
@@ -178,4 +178,4 @@ def _doubt_all() -> None:
 
 
 _ledgers: WeakSet[Ledger] = WeakSet()
-os.register_at_fork(after_in_child=_doubt_all)
+after_fork(_doubt_all)

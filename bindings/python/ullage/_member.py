@@ -18,7 +18,7 @@ from ._ledger import Ledger, settle_quietly
 from ._message import Message, Table
 from ._native import Owned, call, create, fetch_text, lib
 from ._values import Duration, milliseconds, option, text
-from ._waiting import Deadline
+from ._waiting import Deadline, wait_for_event
 
 if TYPE_CHECKING:
     import asyncio
@@ -89,19 +89,6 @@ class Member:
         self._use_batch_size(None)
         if self.hook:
             self.hook.covers_blocks = False
-
-    def take_ready(self, table: Table) -> list[Message]:
-        """`take` for a handler, with no wait."""
-        batch = c_void_p()
-        try:
-            call(lib.consumer_poll, self.handle, 0, byref(batch))
-            return table.fill(batch) if batch else []
-        except BaseException:
-            if batch:
-                lib.consumer_settle_batch(self.handle, batch, Outcome.RELEASE, 0, None, None)
-            raise
-        finally:
-            lib.batch_free(batch)
 
     def take(self, table: Table, timeout_ms: int, size: int | None = None) -> list[Message]:
         """Fills the table with the next batch, unless the time is up first."""
@@ -211,7 +198,7 @@ class Member:
             return self.begin_close(timeout_ms)
         self.begin_close(timeout_ms)
         self.finish_loops_of_thread()
-        self.has_ended.wait((timeout_ms + WIND_DOWN_MS) / 1000)
+        wait_for_event(self.has_ended, (timeout_ms + WIND_DOWN_MS) / 1000)
         self.conclude()
 
     def conclude(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from ctypes import c_void_p
 from itertools import repeat
+from math import inf
 from threading import get_ident
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,9 @@ from ._view import MessageView, Packed
 
 if TYPE_CHECKING:
     from ._member import Member
+
+# Looking a member up in an enum takes as long as a call.
+ACK, RELEASE = Outcome.ACK, Outcome.RELEASE
 
 
 class Table(Packed):
@@ -30,7 +34,7 @@ class Table(Packed):
         """How many of its messages the application has been given."""
         self.epoch = -1
         """For a loop's batch, the ledger's epoch when it was taken."""
-        self.expires = float("inf")
+        self.expires = inf
         """When the messages that the loop has not reached are to go back."""
         self.reader: tuple[int, object] = (0, None)
         """The loop's thread, and its task if it has one."""
@@ -90,19 +94,25 @@ class Message(MessageView):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: object
     ) -> None:
+        table = self._table
+        member = table.member
         try:
             if self._is_settled:
                 return
             if kind is None:
-                self.ack()
+                # This is `ack`, without the cost of calling it.
+                if member.ledger.acknowledge(table.tokens[self._index], table.epoch):
+                    self._is_settled = True
+                else:
+                    self._settle(ACK)
             else:
                 with suppress(StateError):
                     self._settle(outcome_of_block(kind))
         except ClosedError:
             return  # The close has reported it as unsettled.
         finally:
-            if hook := self._table.member.hook:
-                hook.exit_block(self, error)
+            if member.hook:
+                member.hook.exit_block(self, error)
 
     def ack(self) -> bool:
         """It was handled."""
@@ -110,7 +120,7 @@ class Message(MessageView):
         if table.member.ledger.acknowledge(table.tokens[self._index], table.epoch):
             self._is_settled = True
             return True
-        return self._settle(Outcome.ACK)
+        return self._settle(ACK)
 
     def retry(self, delay: Duration = 0) -> bool:
         """Deliver it again later; after `max_retries` it goes to the dead-letter topic.

@@ -15,7 +15,6 @@ from ._awaiting import awaitable
 from ._client import CLOSE_SECONDS, Client
 from ._errors import ClosedError
 from ._events import Listener, serve_notices
-from ._iteration import readable
 from ._member import EARLY_RETURN_PAUSE_SECONDS
 from ._native import Owned, call, create, fetch, fetch_text, lib
 from ._queue import (
@@ -38,6 +37,7 @@ from ._values import (
 )
 from ._view import MessageView, views_of_batch
 from ._waiting import Deadline, interruptible, start_thread
+from ._watching import readable
 
 _ABANDON_MS = 1000
 _NO_END = 0, 0

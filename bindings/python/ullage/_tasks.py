@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from types import CoroutineType
 from typing import Any
 
 from ._awaiting import in_reserved_thread
@@ -15,8 +15,10 @@ from ._errors import ClosedError, UllageError
 from ._iteration import readiness_descriptor
 from ._ledger import settle_quietly
 from ._member import EARLY_RETURN_PAUSE_SECONDS, WIND_DOWN_MS, Member, handled_table
-from ._message import Message, Table
+from ._message import ACK, RELEASE, Message, Table
+from ._polling import Poller
 from ._values import milliseconds
+from ._watching import Watch
 from ._workers import outcome_of
 
 # More would keep the event loop from its other work for too long.
@@ -32,6 +34,7 @@ class Tasks:
         self._member = member
         self._handler = handler
         self._takes_batches = batches
+        self._poller = Poller(member)
         self._loop = asyncio.get_running_loop()
         self._pause: asyncio.TimerHandle | None = None
         self._stopped = asyncio.Event()
@@ -41,17 +44,16 @@ class Tasks:
     async def run(self) -> None:
         member = self._member
         member.prepare_for_handler()
-        # An event loop keeps one reader for each descriptor, and the application may have its own.
-        self._descriptor = os.dup(readiness_descriptor(member))
+        self._watch = Watch(readiness_descriptor(member), self._on_readable)
         member.has_workers, member.event_loop = True, self._loop
-        self._watch()
+        self._watch.start()
         serving = self._loop.create_task(self._serve())
         try:
             await self._outlast_cancellation(serving)
         finally:
             member.event_loop = None
             self._unwatch()
-            os.close(self._descriptor)
+            self._watch.close()
 
     async def _serve(self) -> None:
         """Ends when the consumer has closed."""
@@ -90,43 +92,53 @@ class Tasks:
             with suppress(UllageError):  # The next poll meets the same fault.
                 self._member.begin_close(milliseconds(CLOSE_SECONDS, "timeout"))
 
-    def _watch(self) -> None:
-        self._loop.add_reader(self._descriptor, self._take_turn)
-
     def _unwatch(self) -> None:
-        self._loop.remove_reader(self._descriptor)
+        self._watch.stop()
         if self._pause:
             self._pause.cancel()
 
-    def _take_turn(self) -> None:
-        taken = 0
+    def _on_readable(self) -> None:
+        if not self._take_turn() and not self._stopped.is_set():
+            # The descriptor also stays readable while events wait for their own thread.
+            self._unwatch()
+            self._pause = self._loop.call_later(EARLY_RETURN_PAUSE_SECONDS, self._watch.start)
+
+    def _take_turn(self) -> bool:
+        """Returns whether it has started a task."""
+        started: list[asyncio.Task[None]] = []
         try:
-            while taken < _BATCHES_PER_TURN and self._start_task():
-                taken += 1
+            while len(started) < _BATCHES_PER_TURN and self._start_task(started):
+                pass
         except Exception as error:  # noqa: BLE001 (`run` raises it)
             self._failure = None if isinstance(error, ClosedError) else error
             self._unwatch()
             self._stopped.set()
-            return
-        if not taken:
-            # The descriptor also stays readable while events wait for their own thread.
-            self._unwatch()
-            self._pause = self._loop.call_later(EARLY_RETURN_PAUSE_SECONDS, self._watch)
+        finally:
+            if started:
+                self._loop.call_soon(self._after_first_steps, started)
+        return bool(started)
 
-    def _start_task(self) -> bool:
+    def _start_task(self, started: list[asyncio.Task[None]]) -> bool:
         member, task = self._member, None
         table = member.open_table()
         try:
-            if messages := member.take_ready(table):
+            if messages := self._poller.take(table):
                 handle = self._handle_together if self._takes_batches else self._handle_each
                 task = self._loop.create_task(handle(table, messages))
                 member.tasks[task] = table
-                # A task that is cancelled before its first step runs no `finally`.
-                task.add_done_callback(self._end_task)
+                started.append(task)
         finally:
             if task is None:
                 member.close_table(table)
         return task is not None
+
+    def _after_first_steps(self, started: list[asyncio.Task[None]]) -> None:
+        """A task cannot end itself: if it is cancelled before its first step, it runs no `finally`."""
+        for task in started:
+            if task.done():
+                self._end_task(task)
+            else:
+                task.add_done_callback(self._end_task)
 
     def _end_task(self, task: asyncio.Task[None]) -> None:
         """This also sends, in one call, the acknowledgements of all tasks that have just ended."""
@@ -139,7 +151,7 @@ class Tasks:
             for token, message in zip(table.tokens, messages):
                 outcome = await self._judge(message, message)
                 table.reached += 1
-                if outcome is Outcome.ACK:
+                if outcome is ACK:
                     succeeded.append(token)
                 else:
                     self._member.settle([message], outcome)
@@ -157,11 +169,11 @@ class Tasks:
         settle_quietly(self._member.handle, table.tokens, outcome)
 
     async def _judge(self, argument: Any, first: Message) -> Outcome:
-        hook, outcome, error = self._member.hook, Outcome.RELEASE, None
+        hook, outcome, error = self._member.hook, RELEASE, None
         after = hook and hook.begin(argument if self._takes_batches else [first])
         try:
             returned = self._handler(argument)
-            if isinstance(returned, Awaitable):
+            if type(returned) is CoroutineType or isinstance(returned, Awaitable):
                 returned = await returned
             outcome = outcome_of(returned, first)
         except BaseException as raised:

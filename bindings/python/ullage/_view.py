@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ctypes import POINTER, c_char, c_void_p, cast, sizeof
+from ctypes import POINTER, c_char, c_void_p, cast, sizeof, string_at
 from ipaddress import ip_address
+from struct import Struct
 from typing import TYPE_CHECKING, Any
 
 from ._abi import BatchRow, Span
@@ -14,10 +15,12 @@ from ._queue import Queue
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_ROW_BYTES = sizeof(BatchRow)
+ROW_BYTES = sizeof(BatchRow)
 # A larger body is copied once, straight from the batch, and other messages do not keep it alive.
-_PACKED_BODY_MAX_BYTES = 512
+PACKED_BODY_MAX_BYTES = 512
 _Memory = POINTER(c_char)
+# A row's token, its body's address, and its body's span.
+_read_head = Struct(f"=Q{BatchRow.body_address.offset - 8}xQII").unpack_from
 
 
 class Packed:
@@ -31,13 +34,13 @@ class Packed:
     def unpack(self, batch: c_void_p) -> tuple[list[int], list[bytes]]:
         """Copies a batch, and returns its tokens and bodies."""
         count = lib.batch_count(batch)
-        data = self.data = pack(lib.batch_pack, batch, _ROW_BYTES, _PACKED_BODY_MAX_BYTES)
-        rows = memoryview(data)[: count * _ROW_BYTES]
+        data = self.data = pack(lib.batch_pack, batch, ROW_BYTES, PACKED_BODY_MAX_BYTES)
+        rows = memoryview(data)[: count * ROW_BYTES]
         longs, words = rows.cast("Q"), rows.cast("I")
-        tokens = longs[BatchRow.token.offset // 8 :: _ROW_BYTES // 8].tolist()
-        addresses = longs[BatchRow.body_address.offset // 8 :: _ROW_BYTES // 8]
-        starts = words[BatchRow.body.offset // 4 :: _ROW_BYTES // 4]
-        sizes = words[BatchRow.body.offset // 4 + 1 :: _ROW_BYTES // 4]
+        tokens = longs[BatchRow.token.offset // 8 :: ROW_BYTES // 8].tolist()
+        addresses = longs[BatchRow.body_address.offset // 8 :: ROW_BYTES // 8]
+        starts = words[BatchRow.body.offset // 4 :: ROW_BYTES // 4]
+        sizes = words[BatchRow.body.offset // 4 + 1 :: ROW_BYTES // 4]
         # A pointer's slice costs less than `string_at`.
         base = addresses[0]
         memory: Any = cast(base, _Memory)
@@ -46,6 +49,12 @@ class Packed:
             for start, size, at in zip(starts, sizes, addresses)
         ]
         return tokens, bodies
+
+    def adopt_one(self, data: bytes) -> tuple[int, bytes]:
+        """`unpack` for the table of one message, whose batch has not been freed."""
+        self.data = data
+        token, address, start, size = _read_head(data)
+        return token, data[start : start + size] if start else string_at(address, size)
 
 
 def _is_users(name: str) -> bool:
@@ -74,7 +83,7 @@ class MessageView:
 
     def _row(self) -> BatchRow:
         return BatchRow.from_buffer_copy(
-            self._table.data, self._table.start + self._index * _ROW_BYTES
+            self._table.data, self._table.start + self._index * ROW_BYTES
         )
 
     def _bytes(self, span: Span) -> bytes:

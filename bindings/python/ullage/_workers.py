@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from time import monotonic, thread_time
 from typing import Any
 
 from ._client import log
 from ._constants import Outcome
+from ._crew import Crew, Worker
 from ._errors import ClosedError, until_stopped
 from ._ledger import settle_quietly
 from ._member import Member
-from ._message import Message, Table
+from ._message import ACK, Message, Table
+from ._polling import Poller
 from ._values import check_callback
-from ._waiting import start_thread
 
-_RETIRE_AFTER_MS = 60_000
+_POLL_MS = 3_600_000
+# Well under the 5 ms after which Python takes the GIL away, perhaps in the middle of a handler.
+_TURN_CPU_SECONDS = 0.002
 
 
 class Workers:
-    """Keeps one thread waiting for the next batch. The library's `concurrency` bounds the rest."""
+    """What each thread of a `Crew` does."""
 
     def __init__(
         self, owner: object, member: Member, handler: Callable[[Any], object], batches: bool
@@ -31,51 +34,58 @@ class Workers:
         self._member = member
         self._handler = handler
         self._takes_batches = batches
-        self._lock = threading.Lock()
-        self._waiting = 0
 
     def start(self) -> None:
         self._member.prepare_for_handler()
-        self._add_thread()
+        Crew(self._work).add_worker()
         self._member.has_workers = True
 
-    def _add_thread(self) -> None:
-        with self._lock:
-            if not self._waiting:
-                start_thread("ullage-worker", self._work)
-                self._waiting += 1
-
-    def _work(self) -> None:
+    def _work(self, crew: Crew, worker: Worker) -> None:
         self._member.threads.add(threading.current_thread())
         try:
+            poller = Poller(self._member)
             # A handler that forks leaves a copy of this thread, which has nothing more to do.
             with until_stopped():
-                while self._take_turn():
+                while crew.end_turn(worker, self._take_turn(crew, worker, poller)):
                     pass
+                return
+            crew.disband()
         finally:
+            crew.leave(worker)
             self._member.threads.discard(threading.current_thread())
 
-    def _take_turn(self) -> bool:
+    def _take_turn(self, crew: Crew, worker: Worker, poller: Poller) -> bool:
+        """Waits for a batch, and goes on with those that are ready. Returns whether it ran dry."""
+        cpu_limit, check_at = thread_time() + _TURN_CPU_SECONDS, 0.0
+        take: Callable[[Table], list[Message]] = self._wait
+        while self._handle_next(crew, worker, take):
+            take = poller.take
+            # The thread's own clock takes a system call, and runs no faster than this one.
+            if (now := monotonic()) >= check_at:
+                if (left := cpu_limit - thread_time()) <= 0:
+                    return False
+                check_at = now + left
+        return True
+
+    def _wait(self, table: Table) -> list[Message]:
+        return self._member.take(table, _POLL_MS)
+
+    def _handle_next(
+        self, crew: Crew, worker: Worker, take: Callable[[Table], list[Message]]
+    ) -> bool:
         table = self._member.open_table()
         try:
-            messages = self._member.take(table, _RETIRE_AFTER_MS)
-            with self._lock:
-                if not messages and self._waiting == 1:
-                    return True
-                self._waiting -= 1
-            if not messages:
+            if not (messages := take(table)):
                 return False
+            crew.enter_handler(worker)
             try:
-                self._add_thread()
-            except RuntimeError as error:
-                log.debug("going on with the worker threads that there are: %s", error)
-            with suppress(ClosedError):
                 if self._takes_batches:
                     self._handle_together(table, messages)
                 else:
                     self._handle_each(table, messages)
-            with self._lock:
-                self._waiting += 1
+            except ClosedError:
+                pass
+            crew.exit_handler(worker)
             return True
         finally:
             self._member.close_table(table)
@@ -85,13 +95,13 @@ class Workers:
         for token, message in zip(table.tokens, messages):
             outcome = self._judge(message, message)
             table.reached += 1
-            if outcome is Outcome.ACK:
+            if outcome is ACK:
                 succeeded.append(token)
             else:
                 self._member.settle([message], outcome)
             if not table.expires:
                 break
-        settle_quietly(self._member.handle, succeeded, Outcome.ACK)
+        settle_quietly(self._member.handle, succeeded, ACK)
 
     def _handle_together(self, table: Table, messages: list[Message]) -> None:
         outcome = self._judge(messages, messages[0])
@@ -114,7 +124,7 @@ class Workers:
 
 def outcome_of(returned: object, first: Message) -> Outcome:
     if returned is None or returned is True:
-        return Outcome.ACK
+        return ACK
     if isinstance(returned, Outcome):
         return returned
     # False, or a coroutine that never ran, must not pass for success.
