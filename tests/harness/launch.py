@@ -62,7 +62,7 @@ def prepare(state: State, node: Node, home: Path) -> list[str]:
     }
     light = ["-Xms128m", "-Xmx768m", *LIGHT_JVM]
     java = [
-        *["java", *(state.broker_jvm if node.broker_name and state.broker_jvm else light)],
+        *["java", *(state.broker_jvm if is_broker and state.broker_jvm else light)],
         # Without these 4.9 cannot close its store.
         "--add-opens=java.base/java.nio=ALL-UNNAMED",
         "--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED",
