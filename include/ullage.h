@@ -20,6 +20,8 @@
 /// They must return: no longjmp, exception or pthread_exit.
 ///
 /// Fork. In the child, inherited handles fail with ULLAGE_ERROR_FORKED and can be freed. New ones work.
+///
+/// Windows. A readiness descriptor is a socket: cast it to SOCKET, for select, WSAPoll or libuv.
 
 #ifndef ULLAGE_H
 #define ULLAGE_H

@@ -29,6 +29,7 @@ mod runtime;
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
 mod stats;
+mod system;
 mod time;
 mod wire;
 
@@ -46,3 +47,4 @@ pub use events::{Event, EventKind};
 pub use health::{Health, Problem};
 pub use producer::{OutgoingMessage, SendReceipt, SendStatus, TransactionState};
 pub use queue::Queue;
+pub use system::Descriptor;

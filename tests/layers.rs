@@ -10,7 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["config", "machine"],
     &["cluster"],
     &["consumer", "producer", "mock/logic"],
-    &["runtime"],
+    &["system", "runtime"],
     &["mock", "client"],
     &["for_command_line"],
     &["ffi"],

@@ -7,7 +7,6 @@ mod message;
 mod pool;
 mod receive;
 
-use std::os::fd::RawFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -28,6 +27,7 @@ use crate::names::{self, Namespace};
 use crate::queue::Queue;
 use crate::runtime::{Driver, OffsetFile, Readiness, io_error, local_ip, random_seed};
 use crate::stats::Page;
+use crate::system::Descriptor;
 use crate::time::{Time, ms};
 use crate::wire::filter::Filter;
 
@@ -246,7 +246,7 @@ impl Consumer {
 
     /// A descriptor that is readable while `poll` or `poll_event` may have something, and after a close.
     /// Do not read or close it.
-    pub fn readiness_descriptor(&self) -> Result<RawFd> {
+    pub fn readiness_descriptor(&self) -> Result<Descriptor> {
         let mut host = self.driver.lock()?;
         host.core.note_descriptor();
         let readiness = host.readiness.get_or_try_init(Readiness::new);

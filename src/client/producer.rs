@@ -8,7 +8,6 @@ mod requests;
 mod result;
 mod transactions;
 
-use std::os::fd::RawFd;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -31,6 +30,7 @@ use crate::producer::{Contents, OutgoingMessage, Packer, Recipient, SendReceipt,
 use crate::queue::Queue;
 use crate::runtime::{Driver, Locked, Readiness, Shared, io_error, random_seed, spawn_quiet};
 use crate::stats::Page;
+use crate::system::Descriptor;
 use crate::time::{Time, ms};
 
 /// Room can appear unannounced: in small amounts, or as a socket lets go of bytes.
@@ -171,7 +171,7 @@ impl Producer {
 
     /// A descriptor that is readable while [`poll`](Producer::poll) would not wait. It is valid until the
     /// producer is dropped; do not read or close it.
-    pub fn readiness_descriptor(&self) -> Result<RawFd> {
+    pub fn readiness_descriptor(&self) -> Result<Descriptor> {
         let mut host = self.driver.lock()?;
         let readiness = host.readiness.get_or_try_init(Readiness::new);
         let descriptor = readiness.map_err(|cause| io_error("make a descriptor", cause))?.descriptor();

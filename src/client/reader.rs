@@ -1,6 +1,5 @@
 //! The reader's handle.
 
-use std::os::fd::RawFd;
 use std::time::Duration;
 
 use super::admin::{Admin, no_such_queue};
@@ -10,6 +9,7 @@ use crate::consumer::{Outcome, Position, Scope, Stretch};
 use crate::error::{Error, ErrorCode, Result};
 use crate::events::Event;
 use crate::queue::Queue;
+use crate::system::Descriptor;
 use crate::wire::filter::Filter;
 
 /// Options that only make sense in a group. A reader may well be given a member's settings.
@@ -137,7 +137,7 @@ impl Reader {
 
     /// A descriptor that is readable while `poll` or `poll_event` may have something, at the end, and after a close.
     /// Do not read or close it.
-    pub fn readiness_descriptor(&self) -> Result<RawFd> {
+    pub fn readiness_descriptor(&self) -> Result<Descriptor> {
         self.consumer.readiness_descriptor()
     }
 

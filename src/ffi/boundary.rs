@@ -227,7 +227,14 @@ impl Drop for UserData {
 
 /// An output that is -1 on failure, since 0 is a descriptor.
 #[repr(transparent)]
-pub(super) struct Descriptor(pub std::ffi::c_int);
+pub(super) struct Descriptor(std::ffi::c_int);
+
+impl Descriptor {
+    /// Windows keeps the values of its handles within 32 bits, so that programs of both widths can share them.
+    pub fn new(descriptor: crate::Descriptor) -> Descriptor {
+        Descriptor(descriptor as _)
+    }
+}
 
 impl Default for Descriptor {
     fn default() -> Descriptor {

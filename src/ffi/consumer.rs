@@ -243,7 +243,7 @@ pub unsafe extern "C" fn ullage_consumer_readiness_descriptor(
     descriptor: *mut c_int,
     error: *mut *mut ullage_error_t,
 ) -> i32 {
-    produce(descriptor.cast(), error, || handle(consumer)?.readiness_descriptor().map(Descriptor))
+    produce(descriptor.cast(), error, || handle(consumer)?.readiness_descriptor().map(Descriptor::new))
 }
 
 /// Begins to close, with `timeout_ms` to finish in. Polls go on serving the drain and events until they fail

@@ -305,7 +305,7 @@ pub unsafe extern "C" fn ullage_producer_readiness_descriptor(
     descriptor: *mut c_int,
     error: *mut *mut ullage_error_t,
 ) -> i32 {
-    produce(descriptor.cast(), error, || handle(producer)?.readiness_descriptor().map(Descriptor))
+    produce(descriptor.cast(), error, || handle(producer)?.readiness_descriptor().map(Descriptor::new))
 }
 
 /// The topic's writable queues in Java's order. Those of a master that has gone missing keep their places.

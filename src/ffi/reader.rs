@@ -166,7 +166,7 @@ pub unsafe extern "C" fn ullage_reader_readiness_descriptor(
     descriptor: *mut c_int,
     error: *mut *mut ullage_error_t,
 ) -> i32 {
-    produce(descriptor.cast(), error, || handle(reader)?.readiness_descriptor().map(Descriptor))
+    produce(descriptor.cast(), error, || handle(reader)?.readiness_descriptor().map(Descriptor::new))
 }
 
 /// Sets a live option. A value that is refused leaves the old one.

@@ -12,7 +12,7 @@ use mio::{Events, Interest, Poll, Registry, Token};
 
 use super::logic::{Cluster, Layout, Link, NodeId, Output, Settings};
 use crate::error::{Error, ErrorCode, Result};
-use crate::runtime::Private;
+use crate::system::Private;
 use crate::time::Time;
 
 pub(super) const WAKER: Token = Token(usize::MAX);
@@ -132,7 +132,10 @@ impl Server {
             match event.token().0.checked_sub(FIRST_LINK_TOKEN) {
                 None => self.accept(NodeId(event.token().0), now),
                 Some(number) => {
-                    self.readable.insert(Link(number as u64));
+                    // On Windows a read that would block is followed by news of room to write, and so on for ever.
+                    if event.is_readable() || event.is_read_closed() || event.is_error() {
+                        self.readable.insert(Link(number as u64));
+                    }
                     self.to_flush.insert(Link(number as u64));
                 }
             }

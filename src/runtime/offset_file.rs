@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::io_error;
-use super::process::Private;
 use crate::config::Options;
 use crate::consumer::OffsetTable;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
+use crate::system::{Private, file_name, sync_folder};
 use crate::wire::bodies::offset_table;
 use crate::wire::offsets::is_offset;
 
@@ -49,7 +49,9 @@ impl OffsetFile {
         fs::create_dir_all(folder_of(&path)).map_err(failed)?;
         // Two links to one file must meet at one lock.
         let path = fs::canonicalize(&path).unwrap_or(path.clone());
-        let lock = Private::new(File::create(with_suffix(&path, ".lock")).map_err(failed)?);
+        // Windows may refuse to truncate a file that another has locked.
+        let lock = File::options().write(true).create(true).truncate(false).open(with_suffix(&path, ".lock"));
+        let lock = Private::new(lock.map_err(failed)?);
         lock.try_lock().map_err(|error| match error {
             TryLockError::Error(cause) => failed(cause),
             TryLockError::WouldBlock => failed(io::Error::other(
@@ -108,7 +110,7 @@ impl OffsetFile {
             draft.write_all(&serde_json::to_vec_pretty(&contents)?)?;
             draft.sync_all()?;
             fs::rename(&draft_path, &self.path)?;
-            File::open(folder_of(&self.path))?.sync_all()
+            sync_folder(folder_of(&self.path))
         };
         write()
             .map_err(|cause| io_error(format_args!("write the offset file {}", self.path.display()), cause))
@@ -150,7 +152,9 @@ fn path_of(options: &Options) -> Result<PathBuf> {
         )
     })?;
     let at = if options.instance_name.is_empty() { "" } else { "@" };
-    Ok(home.join(".ullage").join(format!("{}{at}{}.offsets", options.group, options.instance_name)))
+    Ok(home
+        .join(".ullage")
+        .join(file_name(format!("{}{at}{}.offsets", options.group, options.instance_name))))
 }
 
 fn folder_of(path: &Path) -> &Path {

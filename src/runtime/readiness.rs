@@ -1,37 +1,30 @@
 //! A descriptor for the host's own event loop.
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Errand;
+use crate::system::{Descriptor, Pipe};
 
 /// Readable for as long as it is raised.
 pub(crate) struct Readiness {
-    pipe: Arc<Pipe>,
+    flag: Arc<Flag>,
     is_raised: bool,
 }
 
-struct Pipe {
-    reader: UnixStream,
-    writer: UnixStream,
+struct Flag {
+    pipe: Pipe,
     has_byte: Mutex<bool>,
 }
 
 impl Readiness {
     pub fn new() -> io::Result<Readiness> {
-        let (reader, writer) = UnixStream::pair()?;
-        reader.set_nonblocking(true)?;
-        writer.set_nonblocking(true)?;
-        Ok(Readiness {
-            pipe: Arc::new(Pipe { reader, writer, has_byte: Mutex::new(false) }),
-            is_raised: false,
-        })
+        let flag = Arc::new(Flag { pipe: Pipe::new()?, has_byte: Mutex::new(false) });
+        Ok(Readiness { flag, is_raised: false })
     }
 
-    pub fn descriptor(&self) -> RawFd {
-        self.pipe.reader.as_raw_fd()
+    pub fn descriptor(&self) -> Descriptor {
+        self.flag.pipe.descriptor()
     }
 
     /// Returns the errand that makes the descriptor follow. Each errand only flips it, so they may run in any order.
@@ -41,16 +34,15 @@ impl Readiness {
         if std::mem::replace(&mut self.is_raised, is_raised) == is_raised {
             return None;
         }
-        let pipe = self.pipe.clone();
-        Some(Box::new(move || pipe.flip()))
+        let flag = self.flag.clone();
+        Some(Box::new(move || flag.flip()))
     }
 }
 
-impl Pipe {
+impl Flag {
     fn flip(&self) {
         let mut has_byte = self.has_byte.lock().unwrap_or_else(PoisonError::into_inner);
-        // At most one byte is ever buffered, so neither call can fail for want of room.
-        let _ = if *has_byte { (&self.reader).read(&mut [0]) } else { (&self.writer).write(&[1]) };
+        let _ = if *has_byte { self.pipe.take() } else { self.pipe.put() };
         *has_byte = !*has_byte;
     }
 }
@@ -61,5 +53,6 @@ fn errands_in_any_order_leave_the_last_state() {
     let mut readiness = Readiness::new().unwrap();
     let errands: Vec<_> = [true, true, false, true].into_iter().filter_map(|it| readiness.set(it)).collect();
     errands.into_iter().rev().for_each(|errand| errand());
-    assert_eq!((&readiness.pipe.reader).read(&mut [0; 8]).unwrap(), 1);
+    let pipe = &readiness.flag.pipe;
+    assert_eq!((pipe.take().is_ok(), pipe.take().is_ok()), (true, false));
 }

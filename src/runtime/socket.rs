@@ -10,8 +10,8 @@ use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use rustls::ClientConnection;
 
-use super::process::Private;
 use super::tls;
+use crate::system::{Private, SHORT_READ_DRAINS};
 
 const SLICES_PER_WRITE: usize = 256;
 /// How long an address that drops packets holds up the host's next.
@@ -140,7 +140,7 @@ impl Socket {
                 }
                 Ok(read) => {
                     // A short read has emptied the socket, which saves the call that would say so.
-                    self.readable = read == buffer.len() || self.closing;
+                    self.readable = !SHORT_READ_DRAINS || read == buffer.len() || self.closing;
                     read
                 }
                 Err(error) => retry_later(error, &mut self.readable).map(|()| 0)?,

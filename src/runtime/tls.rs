@@ -13,6 +13,7 @@ use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection,
 use super::pinning::{Pinned, public_key};
 use crate::config::Options;
 use crate::error::{Error, ErrorCode, Result};
+use crate::system::trusted_authorities;
 
 const PEM_MAX_BYTES: u64 = 16 << 20;
 
@@ -131,7 +132,7 @@ pub(super) fn explain(failure: &io::Error) -> Option<String> {
 fn authorities(file: &str) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match file {
-        "" => rustls_native_certs::load_native_certs().certs,
+        "" => trusted_authorities(),
         file => certificates("tls_ca_file", file)?,
     });
     match (roots.is_empty(), file) {

@@ -1,7 +1,6 @@
 //! Members that each get every message, and keep their offsets in a file.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -64,13 +63,25 @@ fn from_last_skips_history_but_not_what_came_while_the_member_was_stopped() {
     });
 }
 
+#[cfg(unix)]
+fn another_name(folder: &Path, file: &Path) -> PathBuf {
+    let link = folder.join("link");
+    std::os::unix::fs::symlink(file, &link).unwrap();
+    link
+}
+
+/// Making a link takes a privilege here.
+#[cfg(windows)]
+fn another_name(_folder: &Path, file: &Path) -> PathBuf {
+    file.with_extension("OFFSETS")
+}
+
 #[test]
 fn a_file_in_use_is_refused_under_any_name_until_its_user_closes() {
     everywhere(|site| {
         let (folder, file) = new_file();
         let first = site.member(&using(&file, ""));
-        let link = folder.path().join("link");
-        std::os::unix::fs::symlink(&file, &link).unwrap();
+        let link = another_name(folder.path(), &file);
         for path in [&file, &link] {
             assert_fails(
                 Consumer::new(&site.config(&using(path, ""))),
@@ -122,6 +133,7 @@ fn a_file_that_cannot_be_trusted_is_refused_and_left_as_it_is() {
 }
 
 /// Makes permissions bind the calling thread even if it is root's.
+#[cfg(target_os = "linux")]
 fn drop_capabilities() {
     const VERSION_3: u32 = 0x2008_0522;
     let (header, none) = ([VERSION_3, 0], [0_u32; 6]);
@@ -130,7 +142,10 @@ fn drop_capabilities() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_read_only_folder_is_refused_at_the_start() {
+    use std::os::unix::fs::PermissionsExt;
+
     everywhere(|site| {
         let (_folder, file) = new_file();
         site.member(&using(&file, "")).finish();
@@ -148,6 +163,7 @@ fn a_read_only_folder_is_refused_at_the_start() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_full_disk_is_named_and_leaves_the_last_good_file() {
     everywhere(|site| {
         let (queue, (_folder, file)) = (site.queue(), new_file());
@@ -171,6 +187,7 @@ fn a_full_disk_is_named_and_leaves_the_last_good_file() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a folder with an open file cannot be renamed")]
 fn a_failed_write_is_reported_and_tried_again() {
     everywhere(|site| {
         let (queue, (folder, file)) = (site.queue(), new_file());

@@ -180,10 +180,20 @@ fn the_longest_duration_means_no_limit() {
     });
 }
 
-fn is_readable(descriptor: i32, wait: Duration) -> bool {
+#[cfg(unix)]
+fn is_readable(descriptor: ullage::Descriptor, wait: Duration) -> bool {
     let mut request = libc::pollfd { fd: descriptor, events: libc::POLLIN, revents: 0 };
     // SAFETY: the pointer is to one live request.
     unsafe { libc::poll(&mut request, 1, wait.as_millis() as i32) == 1 }
+}
+
+#[cfg(windows)]
+fn is_readable(descriptor: ullage::Descriptor, wait: Duration) -> bool {
+    use windows_sys::Win32::Networking::WinSock::{POLLRDNORM, WSAPOLLFD, WSAPoll};
+
+    let mut request = WSAPOLLFD { fd: descriptor as _, events: POLLRDNORM, revents: 0 };
+    // SAFETY: the pointer is to one live request.
+    unsafe { WSAPoll(&mut request, 1, wait.as_millis() as i32) == 1 }
 }
 
 #[test]

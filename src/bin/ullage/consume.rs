@@ -14,6 +14,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, bounded, select, tick};
+use ullage::for_command_line::console::has_lost_its_reader;
 use ullage::{Consumer, Event, EventKind};
 
 use crate::failure::{Failure, Result};
@@ -162,7 +163,7 @@ impl Session {
                 }
                 recv(ticks) -> _ => {}
             }
-            if !arguments.quiet && printer::has_lost_its_reader() {
+            if !arguments.quiet && has_lost_its_reader() {
                 // A reader may well leave after the last line, before that has been counted.
                 thread::sleep(TICK);
                 if Some(self.progress.printed()) != arguments.count {

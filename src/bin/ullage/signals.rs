@@ -2,13 +2,11 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use crossbeam_channel::Receiver;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::{flag, iterator};
+use ullage::for_command_line::console;
 
 use crate::failure::{Failure, Result};
 
@@ -22,25 +20,10 @@ pub struct Signals {
 
 impl Signals {
     pub fn catch() -> Result<Signals> {
-        Signals::register().map_err(|cause| Failure::new(cause).during("cannot catch signals"))
-    }
-
-    fn register() -> io::Result<Signals> {
-        let (received, had_one) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
-        let mut caught = iterator::Signals::new::<_, i32>([])?;
-        for signal in [SIGINT, SIGTERM] {
-            // These run in the order of their registration.
-            flag::register_conditional_shutdown(signal, 128 + signal, had_one.clone())?;
-            flag::register(signal, had_one.clone())?;
-            flag::register_usize(signal, received.clone(), signal as usize)?;
-            caught.add_signal(signal)?;
-        }
+        let received = Arc::new(AtomicUsize::new(0));
         let (announcer, arrival) = crossbeam_channel::bounded(0);
-        // A signal handler may not use a channel, so a thread does it.
-        thread::Builder::new().name("ullage-signals".into()).spawn(move || {
-            caught.forever().next();
-            drop(announcer);
-        })?;
+        console::catch_signals(received.clone(), move || drop(announcer))
+            .map_err(|cause| Failure::new(cause).during("cannot catch signals"))?;
         Ok(Signals { received, arrival })
     }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use charts::Charts;
 use console::Term;
 use ullage::Admin;
+use ullage::for_command_line::console::enable_escapes;
 
 use crate::failure::{Failure, Result};
 use crate::forecast::history::History;
@@ -37,7 +38,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     let (signals, admin) = (Signals::catch()?, Admin::new(options.for_cluster()?)?);
     let (group, terminal) = (&arguments.subject.group, Term::stdout());
-    let is_live = terminal.is_term() && !arguments.subject.json && !console::is_dumb();
+    let is_live = terminal.is_term() && !arguments.subject.json && !console::is_dumb() && enable_escapes();
     let mut looked_at = Instant::now();
     let mut watch = Watch::new(RATES_OVER, admin.group_status(group)?);
     let (mut history, mut charts) = (History::default(), Charts::default());

@@ -55,6 +55,7 @@ pub(super) fn budget_for(config: &Config) -> Arc<Budget> {
 }
 
 #[cfg(test)]
+#[cfg(unix)]
 #[test]
 fn a_child_forked_while_the_table_is_locked_gets_budgets_of_its_own() {
     let mut config = Config::new();

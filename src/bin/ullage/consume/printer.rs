@@ -5,13 +5,12 @@
 //! than `concurrency` and `ordering` allow, and each is kept for the time of its work.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use ullage::for_command_line::console::Output;
 use ullage::{Consumer, ErrorCode, Message, Outcome, Token};
 
 use super::quota::Quota;
@@ -36,8 +35,7 @@ impl Progress {
 
 pub struct Printer {
     consumer: Arc<Consumer>,
-    /// Standard output without its buffer, so that what was written has left the process.
-    output: File,
+    output: Output,
     format: Format,
     quota: Quota,
     work: Duration,
@@ -50,7 +48,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(consumer: Arc<Consumer>, format: Format, quota: Quota, work: Duration) -> Result<Printer> {
-        let output = io::stdout().as_fd().try_clone_to_owned().map_err(Failure::output)?.into();
+        let output = Output::open().map_err(Failure::output)?;
         let (at_work, refused, progress) = Default::default();
         Ok(Printer { consumer, output, format, quota, work, at_work, refused, progress })
     }
@@ -123,28 +121,14 @@ impl Printer {
 }
 
 /// Like `write_all`, but tells how far it got.
-fn write_counting(output: &mut File, bytes: &[u8]) -> (usize, io::Result<()>) {
+fn write_counting(output: &mut Output, bytes: &[u8]) -> (usize, io::Result<()>) {
     let mut written = 0;
     while written < bytes.len() {
         match output.write(&bytes[written..]) {
             Ok(0) => return (written, Err(io::ErrorKind::WriteZero.into())),
             Ok(count) => written += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            // Some parents leave their pipes non-blocking.
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => _ = poll_output(libc::POLLOUT, 1000),
             Err(error) => return (written, Err(error)),
         }
     }
     (written, Ok(()))
-}
-
-/// Whether standard output is a pipe that nobody reads any more. Without messages, no write would tell.
-pub fn has_lost_its_reader() -> bool {
-    poll_output(0, 0).is_some_and(|events| events & (libc::POLLERR | libc::POLLHUP) != 0)
-}
-
-fn poll_output(events: libc::c_short, timeout_ms: libc::c_int) -> Option<libc::c_short> {
-    let mut output = libc::pollfd { fd: libc::STDOUT_FILENO, events, revents: 0 };
-    // SAFETY: the pointer is to one valid `pollfd`.
-    (unsafe { libc::poll(&mut output, 1, timeout_ms) } == 1).then_some(output.revents)
 }

@@ -1,9 +1,7 @@
 //! Being a guest in someone else's process.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::mem::MaybeUninit;
-use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
@@ -46,18 +44,6 @@ pub(crate) fn spawn_quiet(name: &str, work: impl FnOnce() + Send + 'static) -> i
     // SAFETY: `before` was written above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     thread
-}
-
-/// Differs between processes, even ones forked from one parent at the same instant.
-pub(crate) fn random_seed() -> u64 {
-    RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
-}
-
-/// The address that tells operators where a client runs. Nothing connects to it.
-pub(crate) fn local_ip() -> IpAddr {
-    let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-    let outward = interfaces.iter().filter(|known| !known.is_loopback() && !known.is_link_local());
-    outward.map(if_addrs::Interface::ip).min_by_key(IpAddr::is_ipv6).unwrap_or(Ipv4Addr::LOCALHOST.into())
 }
 
 /// One bit for each descriptor that a forked child must not keep open.
