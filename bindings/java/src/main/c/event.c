@@ -40,9 +40,9 @@ METHOD(jbyteArray, eventQueues, jlong event) {
     return java_queues(env, ullage_event_queues(OBJECT(event)));
 }
 
-static void write_members(FILE *list, const void *event) {
+static void write_members(list_t *list, const void *event) {
     for (size_t at = 0; at < ullage_event_member_count(event); at++) {
-        fprintf(list, "%s%c", ullage_event_member(event, at), 0);
+        list_add(list, ullage_event_member(event, at));
     }
 }
 

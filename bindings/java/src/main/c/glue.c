@@ -75,22 +75,33 @@ bool throw_error(JNIEnv *env, ullage_error_t *error) {
     return false;
 }
 
-jbyteArray java_list(JNIEnv *env, const void *source, void (*write)(FILE *, const void *)) {
-    SCOPED char *bytes = NULL;
-    size_t size = 0;
-    FILE *list = open_memstream(&bytes, &size);
-    if (list) {
-        write(list, source);
-        bool is_whole = !ferror(list);
-        if (fclose(list) == 0 && is_whole) return java_bytes(env, bytes, size);
-    }
-    return out_of_memory(env, "no native memory is left");
+struct list {
+    char *bytes;  // NULL while the size is being measured.
+    size_t size;
+};
+
+void list_add(list_t *list, const char *text) {
+    size_t size = strlen(text) + 1;
+    if (list->bytes) memcpy(list->bytes + list->size, text, size);
+    list->size += size;
 }
 
-static void write_queues(FILE *list, const void *queues) {
+jbyteArray java_list(JNIEnv *env, const void *source, void (*write)(list_t *, const void *)) {
+    list_t measured = {NULL, 0};
+    write(&measured, source);
+    SCOPED char *bytes = allocate(env, measured.size, 1);
+    if (!bytes) return NULL;
+    write(&(list_t){bytes, 0}, source);
+    return java_bytes(env, bytes, measured.size);
+}
+
+static void write_queues(list_t *list, const void *queues) {
     for (size_t at = 0; at < ullage_queues_count(queues); at++) {
-        fprintf(list, "%s%c%s%c%d%c", ullage_queues_topic(queues, at), 0, ullage_queues_broker(queues, at), 0,
-                ullage_queues_id(queues, at), 0);
+        char id[sizeof "-2147483648"];
+        snprintf(id, sizeof id, "%d", ullage_queues_id(queues, at));
+        list_add(list, ullage_queues_topic(queues, at));
+        list_add(list, ullage_queues_broker(queues, at));
+        list_add(list, id);
     }
 }
 

@@ -77,8 +77,10 @@ jthrowable java_exception(JNIEnv *env, const ullage_error_t *error);
 // Frees the error, and returns false.
 bool throw_error(JNIEnv *env, ullage_error_t *error);
 
-// The texts that `write` prints, each followed by a zero byte.
-jbyteArray java_list(JNIEnv *env, const void *source, void (*write)(FILE *, const void *source));
+typedef struct list list_t;
+void list_add(list_t *list, const char *text);
+// The texts that `write` adds, each followed by a zero byte. It is called twice, and must add the same.
+jbyteArray java_list(JNIEnv *env, const void *source, void (*write)(list_t *, const void *source));
 jbyteArray java_queues(JNIEnv *env, const ullage_queues_t *queues);
 
 // What Table.java reads.

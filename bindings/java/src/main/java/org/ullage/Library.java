@@ -2,6 +2,7 @@ package org.ullage;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
@@ -11,12 +12,14 @@ import java.lang.reflect.Modifier;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
-import java.util.Locale;
 
 /** The native library in the jar. */
 public final class Library {
     /** The system property that tells binding.c what {@link Native} is called, since shading may have moved it. */
     private static final String NATIVE_CLASS = "ullage.loading";
+    private static final String COPY_PREFIX = "ullage-";
+    /** A copy of this age is not about to be loaded. */
+    private static final long STALE_MS = 10 * 60_000;
 
     private Library() {}
 
@@ -40,9 +43,8 @@ public final class Library {
     }
 
     private static void loadPacked() {
-        String platform = System.getProperty("os.name").toLowerCase(Locale.ROOT) + "-"
-                + System.getProperty("os.arch").replace("amd64", "x86_64");
-        String resource = "native/" + platform + "/libullage_jni.so";
+        String platform = Platform.name();
+        String resource = "native/" + platform + "/" + Platform.libraryFile();
         InputStream found = Library.class.getResourceAsStream(resource);
         if (found == null) {
             throw new UnsatisfiedLinkError("this jar of ullage has no native library for " + platform
@@ -54,7 +56,7 @@ public final class Library {
         } catch (IOException | UnsatisfiedLinkError cause) {
             Error error = new UnsatisfiedLinkError("could not load ullage's native library through " + directory
                     + " (" + cause + "); set the system property ullage.tmpdir to a directory where files can be"
-                    + " written and run, or ullage.library to a copy of libullage_jni.so");
+                    + " written and run, or ullage.library to a copy of " + Platform.libraryFile());
             error.initCause(cause);
             throw error;
         }
@@ -62,7 +64,7 @@ public final class Library {
 
     /** Each class loader needs a file of its own, and only its owner may write it. */
     private static void loadCopy(InputStream packed, Path directory) throws IOException {
-        Path copy = Files.createTempFile(directory, "libullage_jni", ".so");
+        Path copy = Files.createTempFile(directory, COPY_PREFIX, "-" + Platform.libraryFile());
         try {
             try (OutputStream out = Files.newOutputStream(copy)) {
                 byte[] buffer = new byte[64 * 1024];
@@ -72,7 +74,21 @@ public final class Library {
             }
             loadFile(copy);
         } finally {
-            Files.deleteIfExists(copy);
+            if (!copy.toFile().delete()) {
+                deleteStaleCopies(directory);
+            }
+        }
+    }
+
+    /** Windows deletes no library while it is loaded, so each process clears up after those that have ended. */
+    private static void deleteStaleCopies(Path directory) {
+        String suffix = "-" + Platform.libraryFile();
+        File[] copies =
+                directory.toFile().listFiles((parent, name) -> name.startsWith(COPY_PREFIX) && name.endsWith(suffix));
+        for (File copy : copies == null ? new File[0] : copies) {
+            if (System.currentTimeMillis() - copy.lastModified() > STALE_MS) {
+                copy.delete();
+            }
         }
     }
 
