@@ -8,15 +8,13 @@
 #define _POSIX_C_SOURCE 200809L
 
 #include <inttypes.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
 
 #include <ullage.h>
+
+#include "terminal.h"
 
 // Reports a failure and frees its error. Returns whether the call succeeded.
 static bool succeeded(int32_t code, ullage_error_t **error) {
@@ -70,7 +68,7 @@ static int32_t on_batch(void *user_data, ullage_batch_t *batch) {
     }
     // Acknowledge only what has been written. Otherwise give the messages back, and stop.
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        kill(getpid(), SIGTERM);
+        ask_to_stop();
         return ULLAGE_RELEASE;
     }
     return ULLAGE_ACK;
@@ -107,16 +105,13 @@ static void obey(ullage_consumer_t *consumer, char *line) {
 }
 
 // Obeys lines of input until a signal comes.
-static void serve(ullage_consumer_t *consumer, int signals) {
-    struct pollfd waits[] = {{.fd = signals, .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLIN}};
-    char line[1024], next;
+static void serve(ullage_consumer_t *consumer) {
+    char line[1024];
     size_t size = 0;
-    while (poll(waits, 2, -1) > 0 && waits[0].revents == 0) {
-        if (read(STDIN_FILENO, &next, 1) != 1) {
-            waits[1].fd = -1;
-        } else if (next != '\n' && next != '\r') {
+    for (int next = next_input(); next != EOF; next = next_input()) {
+        if (next != '\n' && next != '\r') {
             if (size < sizeof line) {
-                line[size++] = next;
+                line[size++] = (char)next;
             }
         } else if (size == sizeof line) {
             fprintf(stderr, "error: the line is too long\n");
@@ -151,15 +146,8 @@ int main(int argc, char **argv) {
         fprintf(stderr, "usage: %s NAME_SERVERS GROUP TOPIC [name=value]...\n", argv[0]);
         return 2;
     }
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGINT);
-    sigaddset(&stop, SIGTERM);
-    sigprocmask(SIG_BLOCK, &stop, NULL);
-    signal(SIGTTIN, SIG_IGN);  // As a background job, do without input.
-    int signals = signalfd(-1, &stop, 0);
-    if (signals < 0) {
-        perror("signalfd");
+    if (!catch_stop()) {
+        fprintf(stderr, "error: signals cannot be caught\n");
         return EXIT_FAILURE;
     }
 
@@ -170,7 +158,7 @@ int main(int argc, char **argv) {
               succeeded(ullage_consumer_start(consumer, on_batch, NULL, NULL, &error), &error) &&
               succeeded(ullage_consumer_subscribe(consumer, argv[3], "*", &error), &error);
     if (ok) {
-        serve(consumer, signals);
+        serve(consumer);
         // Finishes the messages in hand, commits, and hands the queues to the other members.
         ok = succeeded(ullage_consumer_close(consumer, 10000, &error), &error);
     }

@@ -3,12 +3,9 @@
 //   cc examples/producer.c $(pkg-config --cflags --libs ullage) -o producer
 //   seq 1000 | ./producer 127.0.0.1:9876 orders
 
-#define _POSIX_C_SOURCE 200809L
-
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include <ullage.h>
 
@@ -26,20 +23,34 @@ static void on_results(void *user_data, const ullage_results_t *results) {
     }
 }
 
+// Reads a line with its end, and returns its size, which is more than `capacity` if it did not fit.
+static size_t read_line(char *line, size_t capacity) {
+    size_t size = 0;
+    for (int next = 0; next != '\n' && (next = getchar()) != EOF; size++) {
+        if (size < capacity) {
+            line[size] = (char)next;
+        }
+    }
+    return size;
+}
+
 static int32_t send_lines(ullage_producer_t *producer, const char *topic, ullage_error_t **error) {
-    char *line = NULL;
-    size_t capacity = 0;
-    ssize_t size;
+    static char line[4 << 20];
+    size_t size;
     int32_t code = ULLAGE_OK;
-    for (uint64_t number = 1; code == ULLAGE_OK && (size = getline(&line, &capacity, stdin)) > 0; number++) {
+    for (uint64_t number = 1; code == ULLAGE_OK && (size = read_line(line, sizeof line)) > 0; number++) {
+        if (size > sizeof line) {
+            fprintf(stderr, "line %" PRIu64 " is not stored: it is too long\n", number);
+            unsent++;
+            continue;
+        }
         size -= line[size - 1] == '\n';
         size -= size > 0 && line[size - 1] == '\r';
         ullage_message_t message = {
-            .struct_size = sizeof message, .topic = topic, .body = line, .body_size = (size_t)size};
+            .struct_size = sizeof message, .topic = topic, .body = line, .body_size = size};
         // Brokers take no empty body. When the send buffer is full, the call waits for room.
         code = size ? ullage_producer_send_async(producer, &message, 1, number, 60000, error) : ULLAGE_OK;
     }
-    free(line);
     return code;
 }
 
