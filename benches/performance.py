@@ -1,14 +1,15 @@
 #!/usr/bin/env python3
 """Measures ullage from C, Java and Python beside the Java, Go and PyPI clients, on one broker.
 
-docs/performance.md gives the methods. All parts take about 20 minutes, and store 6 GiB.
+docs/performance.md gives the methods. All parts take about half an hour.
 """
 
 import re
+from functools import partial
 
-from framework import builds
+from framework import builds, summary
 from framework.script import Script
-from parts import calling, draining, filtering, resting, sending
+from parts import calling, crowd, draining, filtering, headlines, production, resting, sending
 
 from harness.launch import FULL_JVM
 
@@ -18,7 +19,14 @@ PARTS = {
     "drain": draining.drain,
     "distant": draining.distant,
     "filtered": filtering.filtered,
+    "ordered": production.ordered,
+    "compressed": production.compressed,
+    "retried": production.retried,
+    "wide": production.wide,
+    "secured": production.secured,
+    "proxied": production.proxied,
     "scale": draining.scale,
+    "crowd": crowd.crowd,
     "start": resting.start,
     "latency": sending.latency,
     "transactions": calling.transactions,
@@ -28,7 +36,9 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    script = Script(__doc__, PARTS, [builds.JAVA_VERSION], page="performance.md")
+    summarise = partial(summary.write, headlines.LINES)
+    versions = [builds.JAVA_VERSION]
+    script = Script(__doc__, PARTS, versions, page="performance.md", after_writing=summarise)
     script.add_argument("--runs", type=int, default=5, help="of each measurement; by default 5")
     script.add_argument(
         "--shrink", type=int, default=1, metavar="N", help="divide every workload by N, for a trial"

@@ -12,8 +12,8 @@ from harness.cache import VERSIONS
 PARTS = {
     "keys": keys.measure,
     "crash": crash.measure,
-    "restart": restart.count_repeats,
-    "pause": restart.time_pauses,
+    "restart": restart.by_default,
+    "restart-options": restart.with_options,
 }
 
 if __name__ == "__main__":

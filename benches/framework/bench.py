@@ -1,10 +1,12 @@
 """What a part is given to measure with."""
 
+import copy
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness.admin import Admin
 from harness.cluster import Cluster
@@ -24,7 +26,7 @@ class Bench:
     def __init__(self, cluster: Cluster, directory: Path, built: Path, options: Namespace) -> None:
         """`built` is where cargo has put the library and the drivers."""
         self.cluster, self.directory = cluster, directory
-        self.options, self._built = options, built
+        self.options, self.built = options, built
         # Only some scripts offer these two options.
         self.shrink: int = getattr(options, "shrink", 1)
         clients = getattr(options, "clients", None)
@@ -37,8 +39,19 @@ class Bench:
         """Made anew each time, since an earlier one takes a restarted master for dead."""
         return self.cluster.admin
 
+    @contextmanager
+    def on_another_cluster(self, **options: Any) -> Iterator["Bench"]:
+        """The same clients, on a new cluster that is like this one but for the `options`."""
+        state, directory = self.cluster.state, self.directory / unique("cluster")
+        options = {"settings": state.settings, "broker_jvm": state.broker_jvm, **options}
+        with Cluster.start(directory, state.version, state.layout, **options) as cluster:
+            other = copy.copy(self)
+            other.cluster, other.topics = cluster, Topics(cluster, self.shrink)
+            other.tasks = self.tasks.on(cluster, other.topics)
+            yield other
+
     def drivers(self) -> Drivers:
-        return Drivers(self.cluster, self.directory, self._built)
+        return Drivers(self.cluster, self.directory, self.built)
 
 
 def side_by_side(measure: Callable[[T], R], cases: Sequence[T]) -> list[R]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from . import ROOT
-from .builds import SOURCES, Programs
+from .builds import SOURCES, Programs, compile_c
 
-Program = Literal["c", "jni", "python", "java", "go", "pypi"]
+Program = Literal["c", "jni", "python", "java", "go", "pypi", "bare"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Client:
             case "pypi":
                 command = [sys.executable, str(SOURCES / "client.py"), "rocketmq"]
                 environment["PYTHONPATH"] = str(programs.pypi)
+            case "bare":
+                command = [str(compile_c("bare", "bare"))]
         return command, environment
 
 
@@ -71,6 +73,7 @@ PYTHON = Client("ullage from Python", "python")
 JAVA = Client("Java client", "java")
 GO = Client("Go client", "go")
 PYPI = Client("PyPI rocketmq", "pypi")
+BARE = Client("Bare loop", "bare")
 
 # JVM options for the variants that the parts tune.
 THROUGHPUT_GC = "-XX:+UseParallelGC"

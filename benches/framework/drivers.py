@@ -32,6 +32,10 @@ class Drivers(ExitStack):
         peers = JavaPeers(self._cluster, self._children(group), jvm_options=_JVM_OPTIONS)
         return peers.consumer(topics, group, **options)
 
+    def light_java(self, topics: str, group: str, **options: Any) -> JavaPeer:
+        """It starts quickly, and its compiler takes little from the members beside it."""
+        return JavaPeers(self._cluster, self._children(group)).consumer(topics, group, **options)
+
     def our_producer(self, topic: str, mode: str, **options: Any) -> JavaPeer:
         options["command"] = [self._built / "examples" / "sender"]
         return start_sender(self._children(topic), self._cluster, topic, mode, **options)

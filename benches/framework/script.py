@@ -35,10 +35,11 @@ class Script(argparse.ArgumentParser):
         *,
         page: str = "measurements.md",
         profile: str = "release",
+        after_writing: Callable[[Path, str], None] | None = None,
     ) -> None:
         super().__init__(description=description)
         self._parts, self._versions, self._profile = parts, versions, profile
-        self._page = ROOT / "docs" / page
+        self._page, self._after_writing = ROOT / "docs" / page, after_writing
         self.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
         where = self.add_mutually_exclusive_group()
         where.add_argument("--rocketmq", choices=VERSIONS, help=f"by default {', '.join(versions)}")
@@ -94,9 +95,13 @@ class Script(argparse.ArgumentParser):
             traceback.print_exc()
             return None
         seconds = time.monotonic() - began
-        print(f"\n## {name} ({seconds:.0f} s)\n\n{table.report(version)}\n", flush=True)
+        print(
+            f"\n## {name} ({seconds:.0f} s)\n\n{table.report(version, bench.built)}\n", flush=True
+        )
         if bench.options.write:
-            table.write(self._page, name, version)
+            table.write(self._page, name, version, bench.built)
+            if self._after_writing:
+                self._after_writing(self._page, version)
         return table
 
 

@@ -34,19 +34,34 @@ class Table:
     def __str__(self) -> str:
         return markdown([*self.columns, "Load", "Target"], self.rows)
 
-    def report(self, version: str) -> str:
-        return f"RocketMQ {version}, {os.cpu_count()} cores:\n\n{self}"
+    def report(self, version: str, built: Path) -> str:
+        build = ", debug build" if built.name == "debug" else ""
+        return f"RocketMQ {version}, {os.cpu_count()} cores{build}:\n\n{self}"
 
-    def write(self, page: Path, name: str, version: str) -> None:
-        """Replaces what stands between `<!-- NAME -->` or `<!-- NAME VERSION -->` and its end."""
-        place = re.compile(rf"(?s)(<!-- {name}(?: {re.escape(version)})? -->\n).*?(<!-- end -->)")
-        text = self.report(version)
-        written, count = place.subn(lambda marks: f"{marks[1]}{text}\n{marks[2]}", page.read_text())
-        if count != 1:
-            sys.exit(f"{page} needs one place for the table {name}, and has {count}")
-        page.write_text(written)
+    def write(self, page: Path, name: str, version: str, built: Path) -> None:
+        put(page, name, version, self.report(version, built))
         for file, contents in self.pictures.items():
             page.with_name(file).write_text(contents)
+
+
+def _place(name: str, version: str) -> re.Pattern[str]:
+    return re.compile(rf"(?s)(<!-- {name}(?: {re.escape(version)})? -->\n)(.*?)(<!-- end -->)")
+
+
+def put(page: Path, name: str, version: str, text: str) -> None:
+    """Replaces what stands between `<!-- NAME -->` or `<!-- NAME VERSION -->` and its end."""
+    written, count = _place(name, version).subn(
+        lambda marks: f"{marks[1]}{text}\n{marks[3]}", page.read_text()
+    )
+    if count != 1:
+        sys.exit(f"{page} needs one place for the table {name}, and has {count}")
+    page.write_text(written)
+
+
+def get(page: Path, name: str, version: str) -> str:
+    """What `put` has put there."""
+    marks = _place(name, version).search(page.read_text())
+    return marks[2] if marks else ""
 
 
 def load_average() -> float:

@@ -1,5 +1,6 @@
 """Gives tasks to the programs of benches/programs, and checks their answers."""
 
+import copy
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -71,10 +72,18 @@ class Tasks:
         """Only the clients whose names match `chosen` are started."""
         self._chosen = chosen
         self._cluster, self._topics, self._programs = cluster, topics, programs
+        # The replay server needs a broker with no TLS and no proxy.
+        self._first = self
         self.children = Children(logs)
         self._jvms: dict[object, Child] = {}
         # The JVM in which each client's consumer was compiled, or None if that failed.
         self._warmed: dict[Client, Child | None] = {}
+
+    def on(self, cluster: Cluster, topics: Topics) -> "Tasks":
+        """Tasks for another cluster, which go to the same JVMs."""
+        other = copy.copy(self)
+        other._cluster, other._topics = cluster, topics
+        return other
 
     @contextmanager
     def start(
@@ -111,6 +120,10 @@ class Tasks:
             group = self._topics.pop_group(backlog.topics)
         else:
             group = self._topics.group(backlog.topics, backlog.queues)
+        if "failing_every" in settings:
+            self._topics.prepare_retries(group)
+        if client.program == "bare":
+            settings |= {"port": self._cluster.node(BROKER).port, "queues": backlog.queues}
         topics, messages = ",".join(backlog.topics), backlog.messages
         settings |= {"group": group, "topics": topics, "messages": messages}
         with self.start(client, "drain", settings) as task:
@@ -128,7 +141,7 @@ class Tasks:
             if jvm.process.poll() is None:
                 return
         self._warmed[client] = None
-        self._replay(client, _WARM_UP_MESSAGES, 128)
+        self._first._replay(client, _WARM_UP_MESSAGES, 128)
         self._warmed[client] = self._jvms[client.program, client.jvm_options]
 
     def replay(self, client: Client, messages: int, size: int) -> Run:

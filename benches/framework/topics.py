@@ -1,11 +1,13 @@
 """New topics and groups, and the backlogs that several parts read."""
 
+import json
 import random
 import uuid
+import zlib
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import cycle, repeat
 
 from harness.admin import Queue
 from harness.backlog import fill
@@ -14,6 +16,8 @@ from harness.cluster import Cluster
 # The master of every topic that is on only one.
 BROKER = "broker-a"
 MILLION_QUEUES = 16
+# What a stock Java producer gives a body of 4 KiB or more.
+_ZLIB_FLAGS, _ZLIB_LEVEL = 0x301, 5
 
 
 def unique(kind: str) -> str:
@@ -65,7 +69,13 @@ class Topics:
         for topic in topics:
             for id in range(queues):
                 admin.set_group_offset(group, topic, Queue(BROKER, id), 0)
+            if self._cluster.state.users:
+                self._cluster.grant(topic, group)
         return group
+
+    def prepare_retries(self, group: str) -> None:
+        """A member that finds no retry topic at its start may take 30 s to look again."""
+        self._cluster.admin.create_topic(f"%RETRY%{group}", 1, brokers=[BROKER])
 
     def pop_group(self, topics: Sequence[str]) -> str:
         """A new group whose Java members are told to use POP."""
@@ -106,6 +116,16 @@ class Topics:
         offsets = tuple(offset for offset, tag in enumerate(tags) if tag in passing)
         return replace(self._backlogs[key], passing=offsets)
 
+    def compressed(self, messages: int, size: int, queues: int = 16) -> Backlog:
+        """Bodies of JSON, which have `size` bytes once they are inflated."""
+        depth, chance = max(1, messages // self.shrink // queues), random.Random(1)
+        bodies = [zlib.compress(_order(size, chance), _ZLIB_LEVEL) for _ in range(64)]
+        topic, created = self.on_one("speed", queues)
+        for queue in created:
+            properties = (_id(queue, offset) for offset in range(depth))
+            fill(self._cluster.admin, topic, queue, cycle(bodies), properties, _ZLIB_FLAGS)
+        return Backlog((topic,), queues, depth, size)
+
     def _store(
         self, queues: int, depth: int, size: int, broker: str, tags: Sequence[str] = ()
     ) -> str:
@@ -115,8 +135,19 @@ class Topics:
         for queue in created:
             bodies = (b"%012d%b" % ((queue.id + 1) * (at + 1), padding) for at in range(depth))
             properties = (
-                {"UNIQ_KEY": f"{queue.id:016X}{at:016X}"} | ({"TAGS": tags[at]} if tags else {})
-                for at in range(depth)
+                _id(queue, at) | ({"TAGS": tags[at]} if tags else {}) for at in range(depth)
             )
             fill(self._cluster.admin, topic, queue, bodies, properties)
         return topic
+
+
+def _id(queue: Queue, offset: int) -> dict[str, str]:
+    return {"UNIQ_KEY": f"{queue.id:016X}{offset:016X}"}
+
+
+def _order(size: int, chance: random.Random) -> bytes:
+    lines = [
+        {"sku": f"{chance.getrandbits(32):08x}", "count": chance.randint(1, 9), "cents": cents}
+        for cents in chance.choices(range(100_000), k=size // 32)
+    ]
+    return json.dumps(lines).encode()[:size]

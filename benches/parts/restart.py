@@ -3,15 +3,14 @@
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from framework.bench import Bench, side_by_side
-from framework.tables import Table, load_average
+from framework.tables import Table
 from framework.topics import unique
 
 from harness.admin import Queue
@@ -22,67 +21,89 @@ QUEUES = 16
 MEMBERS = 4
 LOAD: dict[str, Any] = {"rate": 500, "size": 100, "sharding_keys": 256}
 WARM_UP_S = 3
+# The least seconds for the warm-up, and then for each close and each start.
+SCHEDULE = (WARM_UP_S, *(2.0, 5.0) * MEMBERS)
 # More than `rebalance_damping_ms`, so that each change is a first one.
 CALM_S = 1
+MISSING_AFTER_S = 30
 
 
-@dataclass
-class Setup:
+class Setup(NamedTuple):
     client: str
     ordering: str
     options: dict[str, Any]
 
 
-@dataclass
-class Run:
-    setup: Setup
-    members: Group
-    sends: list[Line]
-    load: float
+def by_default(bench: Bench) -> Table:
+    return _measure(bench, [Setup("Java", "none", {}), Setup("ullage", "none", {})])
 
 
-# Those of one list read one topic at the same time.
-ROUNDS = [
-    [Setup("ullage", ordering, {"ordering": ordering}) for ordering in ("none", "queue", "key")],
-    [
-        Setup("Java", "none", {}),
-        Setup("Java, 5 s shutdown wait", "none", {"shutdown_wait_ms": 5000}),
+def with_options(bench: Bench) -> Table:
+    javas = [
         Setup("Java", "queue", {"orderly": True}),
-    ],
-]
+        Setup("Java, 5 s shutdown wait", "none", {"shutdown_wait_ms": 5000}),
+    ]
+    ours = [Setup("ullage", ordering, {"ordering": ordering}) for ordering in ("queue", "key")]
+    return _measure(bench, javas + ours)
 
 
-def count_repeats(bench: Bench) -> Table:
-    table = Table(["Client", "Ordering", "Stored", "Repeats", "Lost", "Out of order"])
-    for run in _restarts(bench):
-        setup, messages = run.setup, run.members.messages()
-        stored = sum(send["result"] != "FAILED" for send in run.sends)
-        faults = [repeats(messages), len(run.members.missing(run.sends))]
+def _measure(bench: Bench, setups: Sequence[Setup]) -> Table:
+    """Java comes first: where it needs longer for a step, the later groups take as long."""
+    schedule = list(SCHEDULE)
+    columns = ["Client", "Ordering", "Stored", "Repeats", "Missing", "Out of order"]
+    table = Table([*columns, "Median pause", "On close", "Longest"])
+    for setup in setups:
+        members, sends = _restart(bench, setup, schedule)
+        messages, pauses = members.messages(), list(_pauses(members))
+        stored = sum(send["result"] != "FAILED" for send in sends)
+        faults = [repeats(messages), len(members.missing(sends))]
         if setup.ordering != "none":
             faults.append(len(out_of_order(messages, setup.ordering)))
-        table.add(
-            *[setup.client, f"`{setup.ordering}`", f"{stored:,}", *[*faults, ""][:3]],
-            met=not any(faults) if setup.client == "ullage" else None,
-            load=run.load,
-        )
-    return table
-
-
-def time_pauses(bench: Bench) -> Table:
-    table = Table(["Client", "Ordering", "Moves", "Median", "Median on close", "Longest"])
-    for run in _restarts(bench):
-        pauses = list(_pauses(run.members))
         medians = [
             statistics.median(pause for pause, closed in pauses if closed == on_close)
             for on_close in (False, True)
         ]
         table.add(
-            *[run.setup.client, f"`{run.setup.ordering}`", len(pauses)],
+            *[setup.client, f"`{setup.ordering}`", f"{stored:,}", *[*faults, ""][:3]],
             *(f"{pause:,.0f} ms" for pause in (*medians, max(pauses)[0])),
-            met=max(medians) <= 100 if run.setup.client == "ullage" else None,
-            load=run.load,
+            met=not any(faults) and max(medians) <= 100 if setup.client == "ullage" else None,
         )
     return table
+
+
+def _restart(bench: Bench, setup: Setup, schedule: list[float]) -> tuple[Group, list[Line]]:
+    """One group, alone on the cluster. Returns it and what was sent."""
+    topic, queues = bench.topics.on_both("restart", QUEUES)
+    with bench.drivers() as drivers:
+        start = drivers.ours if setup.client == "ullage" else drivers.light_java
+        options = UNEVEN_HANDLERS | setup.options
+        members = Group(queues, partial(start, topic, unique("restart"), **options))
+        side_by_side(lambda _: members.join(), range(MEMBERS))
+        wait_until(members.is_balanced, "even shares", 120)
+        # The load starts last, so that only the restart can repeat a message.
+        producer = drivers.java_producer(topic, **LOAD)
+        steps, began = iter(range(len(schedule))), time.monotonic()
+
+        def settle() -> None:
+            nonlocal began
+            members.wait_until_flowing()
+            step, took = next(steps), time.monotonic() - began
+            schedule[step] = max(schedule[step], took + CALM_S)
+            time.sleep(schedule[step] - took)
+            began += schedule[step]
+
+        settle()
+        members.restart_each(settle)
+        producer.close_input()
+        sends = producer.finish()
+        # The table shows what is missing.
+        with suppress(TimeoutError):
+            wait_until(lambda: not members.missing(sends), "everything", MISSING_AFTER_S)
+        for member in members.running:
+            member.close_input()
+        for member in members.running:
+            member.wait()
+        return members, sends
 
 
 def _pauses(members: Group) -> Iterator[tuple[float, bool]]:
@@ -117,48 +138,3 @@ def _releases(changes: list[Line], queue: Queue) -> list[tuple[int, int]]:
             flips.append(change["time_us"])
             owns = not owns
     return list(zip(flips[1::2], [*flips[2::2], 0], strict=False))
-
-
-@cache
-def _restarts(bench: Bench) -> list[Run]:
-    """Both tables come from the same runs."""
-    return [run for setups in ROUNDS for run in _round(bench, setups)]
-
-
-def _round(bench: Bench, setups: list[Setup]) -> list[Run]:
-    topic, queues = bench.topics.on_both("restart", QUEUES)
-    with bench.drivers() as drivers:
-
-        def assemble(setup: Setup) -> Group:
-            start = drivers.ours if setup.client == "ullage" else drivers.java
-            options = UNEVEN_HANDLERS | setup.options
-            members = Group(queues, partial(start, topic, unique("restart"), **options))
-            for _ in range(MEMBERS):
-                members.join()
-            wait_until(members.is_balanced, "even shares", 120)
-            return members
-
-        def restart(members: Group) -> None:
-            def settle() -> None:
-                members.wait_until_flowing()
-                time.sleep(CALM_S)
-
-            members.wait_until_flowing()
-            time.sleep(WARM_UP_S)
-            members.restart_each(settle)
-
-        # The load starts last, so that only the restart can repeat a message.
-        groups = side_by_side(assemble, setups)
-        producer = drivers.java_producer(topic, **LOAD)
-        side_by_side(restart, groups)
-        producer.close_input()
-        sends, load = producer.finish(), load_average()
-        # The table shows what is lost.
-        with suppress(TimeoutError):
-            wait_until(lambda: not any(each.missing(sends) for each in groups), "everything", 30)
-        running = [member for members in groups for member in members.running]
-        for member in running:
-            member.close_input()
-        for member in running:
-            member.wait()
-        return [Run(*pair, sends, load) for pair in zip(setups, groups, strict=True)]

@@ -1,10 +1,16 @@
+import java.nio.charset.StandardCharsets;
+import java.util.List;
 import java.util.concurrent.Semaphore;
 import java.util.function.IntConsumer;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.exception.RequestTimeoutException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.LocalTransactionState;
@@ -16,12 +22,16 @@ import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.remoting.RPCHook;
 
 /**
- * The official client. A consumer's settings are model, batch_size, threads, and how many popped messages may be
- * unacknowledged. A producer's are batch_bytes, and the window of sends in flight.
+ * The official client. A consumer's settings are model, ordering, batch_size, pull_batch_size, threads, how many
+ * popped messages may be unacknowledged, tls, access_key and secret_key. A producer's are batch_bytes, and the
+ * window of sends in flight.
  */
 final class Official extends Task {
+    private static final int NUMBER_DIGITS = 12;
+
     public static void main(String[] arguments) {
         serve(Official::new);
     }
@@ -39,14 +49,16 @@ final class Official extends Task {
 
     @Override
     void consume() throws Exception {
-        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(settings.get("group"));
+        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(settings.get("group"), signer());
         pin(consumer);
+        consumer.setUseTLS(settings.containsKey("tls"));
         if ("pop".equals(settings.get("model"))) {
             // It then asks the broker for its share, and learns there that the group uses POP.
             consumer.setClientRebalance(false);
             consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         }
         apply("batch_size", consumer::setConsumeMessageBatchMaxSize);
+        apply("pull_batch_size", consumer::setPullBatchSize);
         apply("threads", consumer::setConsumeThreadMin);
         apply("threads", consumer::setConsumeThreadMax);
         apply("unacknowledged", consumer::setPopThresholdForQueue);
@@ -55,21 +67,57 @@ final class Official extends Task {
         } else {
             consumer.subscribe(topic, settings.getOrDefault("tags", "*"));
         }
-        consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
-            long sum = 0;
-            long bodyBytes = 0;
-            for (MessageExt message : batch) {
-                sum += (message.getQueueId() + 1) * (message.getQueueOffset() + 1);
-                bodyBytes += message.getBody().length;
-                if (isTimed()) {
-                    arrived(message.getBody());
-                }
-            }
-            handled(batch.size(), sum, bodyBytes);
-            return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
-        });
+        listen(consumer);
         consumer.start();
         clients.push(consumer::shutdown);
+    }
+
+    private RPCHook signer() {
+        if (!settings.containsKey("access_key")) {
+            return null;
+        }
+        return new AclClientRPCHook(new SessionCredentials(settings.get("access_key"), settings.get("secret_key")));
+    }
+
+    private void listen(DefaultMQPushConsumer consumer) {
+        if (settings.containsKey("ordering")) {
+            consumer.registerMessageListener((MessageListenerOrderly) (batch, context) -> {
+                handle(batch);
+                return ConsumeOrderlyStatus.SUCCESS;
+            });
+        } else if (settings.containsKey("failing_every")) {
+            int failingEvery = Integer.parseInt(settings.get("failing_every"));
+            consumer.registerMessageListener(
+                    (MessageListenerConcurrently) (batch, context) -> handleOrFail(batch.get(0), failingEvery));
+        } else {
+            consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
+                handle(batch);
+                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+            });
+        }
+    }
+
+    private void handle(List<MessageExt> batch) {
+        long sum = 0;
+        long bodyBytes = 0;
+        for (MessageExt message : batch) {
+            sum += (message.getQueueId() + 1) * (message.getQueueOffset() + 1);
+            bodyBytes += message.getBody().length;
+            if (isTimed()) {
+                arrived(message.getBody());
+            }
+        }
+        handled(batch.size(), sum, bodyBytes);
+    }
+
+    /** A retry has another queue and offset, so the checksum comes from the body. */
+    private ConsumeConcurrentlyStatus handleOrFail(MessageExt message, int failingEvery) {
+        if (message.getReconsumeTimes() == 0 && message.getQueueOffset() % failingEvery == 0) {
+            return ConsumeConcurrentlyStatus.RECONSUME_LATER;
+        }
+        byte[] body = message.getBody();
+        handled(1, Long.parseLong(new String(body, 0, NUMBER_DIGITS, StandardCharsets.US_ASCII)), body.length);
+        return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
     }
 
     private void start(DefaultMQProducer producer) throws Exception {

@@ -26,7 +26,7 @@ abstract class Task {
         void sendAsync(byte[] body) throws Exception;
     }
 
-    /** One transaction with no local work, or one request and its reply. */
+    /** One send, one transaction with no local work, or one request and its reply. */
     interface Call {
         void make(byte[] body) throws Exception;
     }
@@ -138,6 +138,8 @@ abstract class Task {
             consume();
         } else if (words[0].equals("send")) {
             send(new byte[take("size")]);
+        } else if (words[0].equals("send_sync")) {
+            call(new byte[take("size")], take("callers"), produce()::send);
         } else if (words[0].equals("transact")) {
             call(new byte[take("size")], take("callers"), transactions());
         } else if (words[0].equals("request")) {

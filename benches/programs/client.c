@@ -10,11 +10,12 @@
 #include <ullage.h>
 
 #define MEMBERS_MAX 64
+#define NUMBER_DIGITS 12
 
 static ullage_config_t *config;
 static ullage_error_t *error;
 static char *topics, *sql, *tags = "*";
-static uint64_t messages, members = 1, queues, size, rate, callers;
+static uint64_t messages, members = 1, queues, size, rate, callers, failing_every;
 
 static sem_t finished;
 static atomic_uint_fast64_t seen, checksum, bytes;
@@ -86,6 +87,19 @@ static int32_t on_batch(void *unused, ullage_batch_t *batch) {
     return ULLAGE_ACK;
 }
 
+// A retry has another queue and offset, so the checksum comes from the body.
+static int32_t on_message_that_may_fail(void *unused, ullage_batch_t *batch) {
+    (void)unused;
+    pthread_once(&began, begin);
+    if (ullage_batch_attempt(batch, 0) == 1 && ullage_batch_offset(batch, 0) % failing_every == 0) return ULLAGE_RETRY;
+    ullage_view_t body = ullage_batch_body(batch, 0);
+    char number[NUMBER_DIGITS + 1] = {0};
+    checksum += strtoull(memcpy(number, body.data, NUMBER_DIGITS), NULL, 10);
+    bytes += body.size;
+    count(1);
+    return ULLAGE_ACK;
+}
+
 static void on_results(void *unused, const ullage_results_t *results) {
     (void)unused;
     size_t length = ullage_results_count(results);
@@ -121,7 +135,7 @@ static size_t share(const ullage_consumer_t *consumer) {
 
 static void drain(void) {
     ullage_consumer_t *group[MEMBERS_MAX];
-    for (uint64_t i = 0; i < members; i++) group[i] = join(on_batch);
+    for (uint64_t i = 0; i < members; i++) group[i] = join(failing_every ? on_message_that_may_fail : on_batch);
     if (members > 1) {
         for (uint64_t i = 0; i < members; i++)
             while (share(group[i]) != queues / members) sleep_until(now_ns(CLOCK_MONOTONIC) + 10000000);
@@ -193,19 +207,24 @@ static void request(const ullage_message_t *message) {
     ullage_batch_free(reply);
 }
 
+static void send_and_wait(const ullage_message_t *message) {
+    check(ullage_producer_send(shared_producer, message, 1, NULL, &error));
+}
+
 static void *keep_calling(void *message) {
     for (; calls_begun++ < messages; count(1)) make_call(message);
     return NULL;
 }
 
-static void call_on_threads(bool is_transaction) {
+static void call_on_threads(const char *task) {
+    bool is_transaction = !strcmp(task, "transact"), is_request = !strcmp(task, "request");
     char *body = calloc(size, 1);
     ullage_message_t message = {.struct_size = sizeof message, .topic = topics, .body = body, .body_size = size};
     if (is_transaction) check(ullage_config_set(config, "transaction_topics", topics, &error));
     check(ullage_producer_new(config, &shared_producer, &error));
     if (is_transaction) check(ullage_producer_on_check(shared_producer, on_check, NULL, NULL, &error));
-    ullage_consumer_t *responder = is_transaction ? NULL : join(on_request);
-    make_call = is_transaction ? transact : request;
+    ullage_consumer_t *responder = is_request ? join(on_request) : NULL;
+    make_call = is_transaction ? transact : is_request ? request : send_and_wait;
     make_call(&message);
     begin();
     pthread_t *threads = calloc(callers, sizeof *threads);
@@ -218,8 +237,9 @@ static void call_on_threads(bool is_transaction) {
     free(body);
 }
 #else
-static void call_on_threads(bool is_transaction) {
-    fail(is_transaction ? "this library has no transactions" : "this library has no requests");
+static void call_on_threads(const char *task) {
+    (void)task;
+    fail("this library is too old for the task");
 }
 #endif
 
@@ -235,6 +255,7 @@ static void set(const char *name, char *value) {
     else if (!strcmp(name, "size")) size = number;
     else if (!strcmp(name, "rate")) rate = number;
     else if (!strcmp(name, "callers")) callers = number;
+    else if (!strcmp(name, "failing_every")) failing_every = number;
     else check(ullage_config_set(config, name, value, &error));
 }
 
@@ -254,9 +275,10 @@ int main(void) {
     if (!strcmp(task, "drain")) drain();
     else if (!strcmp(task, "send")) send_all(false);
     else if (!strcmp(task, "latency") && rate) latency();
-    else if (!strcmp(task, "transact") && callers) call_on_threads(true);
-    else if (!strcmp(task, "request") && callers) call_on_threads(false);
-    else fail("the tasks are drain, send, latency, transact and request");
+    else if (!strcmp(task, "transact") && callers) call_on_threads(task);
+    else if (!strcmp(task, "request") && callers) call_on_threads(task);
+    else if (!strcmp(task, "send_sync") && callers) call_on_threads(task);
+    else fail("the tasks are drain, send, send_sync, latency, transact and request");
     ullage_config_free(config);
     return 0;
 }

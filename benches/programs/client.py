@@ -1,6 +1,7 @@
 """ullage or PyPI's `rocketmq`, as the argument says, for a task of those that README.md describes.
 
-The settings of `rocketmq` are batch_size and threads, or pull=true for its iterator.
+Beside its options, ullage takes a `way`: `for`, `arun`, or `start` with a number of `consumers` and
+the `queues` of each. The settings of `rocketmq` are batch_size and threads, or pull=true for its iterator.
 """
 
 import json
@@ -47,6 +48,17 @@ class Task:
             if seen == self.messages:
                 self._report(seen, checksum, body_bytes)
 
+    async def handle_in_task(self, message: Any) -> None:
+        """`handle` needs its lock only for threads."""
+        if not self._seen:
+            self._begin()
+        body = message.body
+        self._seen += 1
+        self._checksum += int(body[:12])
+        self._bytes += len(body)
+        if self._seen == self.messages:
+            self._report(self._seen, self._checksum, self._bytes)
+
     def handle(self, message: Any) -> None:
         body = message.body
         number = int(body[:12])
@@ -80,6 +92,7 @@ class Task:
             "checksum": checksum,
             "first_us": self._first_us,
             "delays_ns": self.delays_ns,
+            "threads": len(os.listdir("/proc/self/task")),
         }
         print(json.dumps(answer), flush=True)
         sys.stdin.readline()
@@ -87,9 +100,34 @@ class Task:
 
 
 def ours(task: Task) -> None:
-    with import_module("ullage").Consumer(client_ip="127.0.0.1", **task.settings) as consumer:
+    settings = task.settings
+    make, way = import_module("ullage").Consumer, settings.pop("way", "for")
+    if way == "start":
+        return start_together(task, make)
+    with make(client_ip="127.0.0.1", **settings) as consumer:
         consumer.subscribe(task.topic)
-        task.iterate_and_settle(consumer)
+        if way == "arun":
+            import_module("asyncio").run(consumer.arun(task.handle_in_task))
+        else:
+            task.iterate_and_settle(consumer)
+
+
+def start_together(task: Task, make: Any) -> None:
+    """Each consumer has a group of its own. None begins before all have their queues."""
+    settings = task.settings
+    group, queues = settings.pop("group"), int(settings.pop("queues"))
+    groups = [f"{group}-{number}" for number in range(int(settings.pop("consumers")))]
+    consumers = [make(client_ip="127.0.0.1", group=name, **settings) for name in groups]
+    for consumer in consumers:
+        consumer.pause()
+        consumer.start(task.handle)
+        consumer.subscribe(task.topic)
+    for consumer in consumers:
+        while sum(queue.topic == task.topic for queue in consumer.assignment()) < queues:
+            time.sleep(0.01)
+    for consumer in consumers:
+        consumer.resume()
+    threading.Event().wait()
 
 
 def rocketmq(task: Task) -> None:

@@ -1,19 +1,14 @@
 // Answers one topic's pulls with prepared records, and passes all else on to a real broker on loopback.
 //   replay PORT BROKER_PORT TOPIC DEPTH RECORDS_FILE
 // The file holds the body of one pull reply, with records of one size. It ends when its input does.
-#define _GNU_SOURCE
-#include <arpa/inet.h>
-#include <endian.h>
-#include <netinet/tcp.h>
+#include "wire.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-enum { PULL = 11, BUFFER_BYTES = 1 << 20, HEAD_BYTES = 512, RECORDS_BYTES = 256 << 10 };
+enum { BUFFER_BYTES = 1 << 20, HEAD_BYTES = 512, RECORDS_BYTES = 256 << 10 };
 
 typedef struct {
     const char *data;
@@ -31,21 +26,6 @@ typedef struct {
 static const char *topic;
 static long broker_port, depth, record_size, record_count;
 static char records[RECORDS_BYTES];
-
-static uint32_t get32(const char *from) {
-    uint32_t value;
-    memcpy(&value, from, 4);
-    return be32toh(value);
-}
-
-static char *put(char *to, uint64_t value, size_t size) {
-    value = htobe64(value);
-    return mempcpy(to, (char *)&value + 8 - size, size);
-}
-
-static void write_all(int socket, const char *data, size_t size) {
-    for (ssize_t written; size && (written = write(socket, data, size)) > 0; size -= written) data += written;
-}
 
 static void write_to_client(link_t *link, const char *data, size_t size) {
     pthread_mutex_lock(&link->writing);
@@ -77,12 +57,6 @@ static long number(header_t header, const char *name) {
     return atol(field(header, name, value));
 }
 
-static char *put_field(char *to, const char *name, long value) {
-    to = stpcpy(put(to, strlen(name), 2), name);
-    int length = sprintf(to + 4, "%ld", value);
-    return put(to, length, 4) + length;
-}
-
 static char *put_header(char *to, header_t request, long next) {
     if (!request.binary)
         return to + sprintf(to,
@@ -92,8 +66,8 @@ static char *put_header(char *to, header_t request, long next) {
                             next, depth, number(request, "opaque"));
     // The code, language and version; the opaque; the flag of a reply; no remark.
     char *fields = put(put(mempcpy(put(to, 0, 5), request.data + 5, 4), 1, 4), 0, 4) + 4;
-    to = put_field(put_field(fields, "suggestWhichBrokerId", 0), "nextBeginOffset", next);
-    to = put_field(put_field(to, "maxOffset", depth), "minOffset", 0);
+    to = put_number(put_number(fields, "suggestWhichBrokerId", 0), "nextBeginOffset", next);
+    to = put_number(put_number(to, "maxOffset", depth), "minOffset", 0);
     put(fields - 4, to - fields, 4);
     return to;
 }
@@ -110,8 +84,8 @@ static void answer(link_t *link, header_t request) {
     char *end = mempcpy(body, records, count * record_size);
     put(put(put(start, end - start - 4, 4), request.binary, 1), body - start - 8, 3);
     for (long i = 0; i < count; i++) {
-        put(body + i * record_size + 12, queue, 4);
-        put(body + i * record_size + 20, offset + i, 8);
+        put(body + i * record_size + RECORD_QUEUE, queue, 4);
+        put(body + i * record_size + RECORD_OFFSET, offset + i, 8);
     }
     link->replied = end - link->replies;
 }
@@ -137,10 +111,6 @@ static void read_frames(link_t *link, int socket, void (*take)(link_t *, const c
     free(buffer);
     shutdown(link->client, SHUT_RDWR);
     shutdown(link->broker, SHUT_RDWR);
-}
-
-static struct sockaddr_in loopback(long port) {
-    return (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
 static void *serve_broker(void *link) {
