@@ -21,12 +21,12 @@ def body(index, size):
     return (int(index).to_bytes(8) * size)[:size]
 
 
-def test_100000_sends_put_the_same_number_on_every_queue(cluster, sender, topic):
+def test_100000_sends_put_the_same_number_on_every_queue(cluster, sender, topic, wait_until):
     cluster.admin.create_topic(topic, 4)
     # Starved of CPU, a sound broker can be slow enough to be avoided.
     ours = sender("async", count=100_000, quiet=1, send_slow_ms="10s", send_async_timeout_ms="5min")
     assert ours.finish() == []
-    ours.wait_until(lambda: sum(cluster.admin.max_offsets(topic).values()) >= 100_000, "dispatch")
+    wait_until(lambda: sum(cluster.admin.max_offsets(topic).values()) >= 100_000, "dispatch")
     counts = cluster.admin.max_offsets(topic).values()
     assert len(counts) == 8
     assert all(abs(count - 12_500) <= 125 for count in counts), counts
