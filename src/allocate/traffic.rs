@@ -125,7 +125,7 @@ mod tests {
 
     #[test]
     fn skewed_traffic_is_split_nearly_as_well_as_it_can_be() {
-        let seed = fastrand::u64(..);
+        let seed = crate::simulation::first_seed();
         println!("seed {seed}");
         let mut random = fastrand::Rng::with_seed(seed);
         for _ in 0..300 {

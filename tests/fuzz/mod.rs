@@ -27,7 +27,7 @@ const JAVA_OFFSETS: &str = r#"{"offsetTable":{{"brokerName":"a","queueId":1,"top
 
 /// `parse` says whether it accepted the input. Some damage must get through, or only the first check was tried.
 fn fuzz(samples: &[impl AsRef<[u8]>], allowance: usize, mut parse: impl FnMut(&[u8]) -> bool) {
-    let seed = number_from("ULLAGE_SEED").unwrap_or_else(|| fastrand::u64(..));
+    let seed = number_from("ULLAGE_SEED").unwrap_or_else(crate::simulation::first_seed);
     println!("ULLAGE_SEED={seed}");
     let (mut random, mut verdicts) = (fastrand::Rng::with_seed(seed), [0; 2]);
     for _ in 0..number_from("ULLAGE_ROUNDS").unwrap_or(5000) {

@@ -4,6 +4,7 @@
 //! them, and `ULLAGE_SEED=n` replays one with a trace. This is a module of the library, as it drives the
 //! state machines that the public API hides.
 
+mod beginnings;
 mod ledger;
 mod look_ups;
 mod member;
@@ -25,6 +26,11 @@ pub(crate) fn number_from(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
 }
 
+/// The same at every run unless it is set, so that the tests' verdict depends on the code alone.
+pub(crate) fn first_seed() -> u64 {
+    number_from("ULLAGE_FIRST_SEED").unwrap_or(0)
+}
+
 const SEEDS: u64 = 150;
 /// Groups that pop have six kinds of run, which together should cost what one or two others do.
 const POP_SEEDS: u64 = 30;
@@ -39,7 +45,7 @@ fn play_seeds(count: u64, play: &(impl Fn(u64, bool) -> Result<(), String> + Syn
     if let Some(seed) = number_from("ULLAGE_SEED") {
         return play(seed, true).unwrap();
     }
-    let first = number_from("ULLAGE_FIRST_SEED").unwrap_or_else(|| fastrand::u64(..1 << 40));
+    let first = first_seed();
     let seeds = first..first + number_from("ULLAGE_SEEDS").unwrap_or(count);
     println!("seeds {seeds:?}");
     let run = |seed| {

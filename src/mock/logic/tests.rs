@@ -268,7 +268,7 @@ fn a_4_9_reply_has_its_requests_format_however_the_stream_is_split() {
 
 #[test]
 fn damaged_requests_never_panic() {
-    let seed = fastrand::u64(..);
+    let seed = crate::simulation::first_seed();
     println!("seed {seed}");
     let mut random = fastrand::Rng::with_seed(seed);
     let samples = [
