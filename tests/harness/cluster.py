@@ -5,7 +5,7 @@ import shutil
 import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -99,6 +99,10 @@ class Cluster:
         return self.state.version
 
     @property
+    def has_controller(self) -> bool:
+        return self.state.layout == "controller"
+
+    @property
     def name_servers(self) -> str:
         """What clients are given: the proxy's address, if there is one."""
         proxies = (node.address for node in self.state.nodes if node.role == "proxy")
@@ -155,14 +159,37 @@ class Cluster:
         master = self.node(slave).broker_name
         if self.node(slave).role != "slave" or self.node(master).running:
             raise HarnessError(f"{slave} is not the slave of a master that is down")
+        self._trade_names(master, slave)
+        if self.has_controller:
+            self._wait_for(master)
+        else:
+            self.restart(master)
+
+    def elect(self, slave: str) -> None:
+        """Has the controller make a slave the master in place of one that runs."""
+        master = self.node(slave).broker_name
+        self._wait_for_replication(master)
+        replicas = self.admin.call("controller", Request.REPLICA_INFO, {"brokerName": master})
+        [other] = set(replicas.json()["syncStateSet"]) - {int(replicas.fields["masterBrokerId"])}
+        choice = {"brokerName": master, "brokerId": other, "designateElect": "true"}
+        fields = {"clusterName": "DefaultCluster", **choice}
+        self.admin.call("controller", Request.ELECT_MASTER, fields).checked()
+        self.wait_ready()
+
+    def _follow_controller(self, broker: str) -> None:
+        """Gives a broker's name to the node that the controller has made its master."""
+        if not (self.has_controller and self.node("name-server-1").running):
+            return
+        with suppress(OSError):
+            replicas = self.admin.call("controller", Request.REPLICA_INFO, {"brokerName": broker})
+            if replicas.fields.get("masterAddress") == self.node(f"{broker}-slave").address:
+                self._trade_names(broker, f"{broker}-slave")
+
+    def _trade_names(self, master: str, slave: str) -> None:
         with self._changing():
             old, new = (next(n for n in self.state.nodes if n.name == x) for x in (master, slave))
             old.first_name, new.first_name = old.home, new.home
             old.name, old.role, new.name, new.role = slave, "slave", master, "master"
-        if self.state.layout == "controller":
-            self._wait_for(master)
-        else:
-            self.restart(master)
 
     def store(self, name: str) -> Path:
         return self.directory / self.node(name).home / "store"
@@ -187,6 +214,9 @@ class Cluster:
 
     def wait_ready(self) -> None:
         """Waits until every node serves, and every master with a slave replicates to it."""
+        for node in self.state.nodes:
+            if node.role == "master":
+                self._follow_controller(node.name)
         for node in self.state.nodes:
             self._wait_for(node.name)
         for node in self.state.nodes:
@@ -283,7 +313,7 @@ class Cluster:
             return any(address.endswith(f":{broker.port}") for address in addresses.values())
 
         def can_elect() -> bool:
-            if self.state.layout != "controller":
+            if not self.has_controller:
                 return True
             reply = admin.call("controller", Request.CONTROLLER_INFO)
             return reply.fields.get("isLeader") == "true"
@@ -318,7 +348,7 @@ class Cluster:
             reply = admin.call("controller", Request.REPLICA_INFO, {"brokerName": master})
             return len(reply.json()["syncStateSet"])
 
-        if self.state.layout == "controller":
+        if self.has_controller:
             wait_until(lambda: replicas_in_step() == 2, f"{master}'s replica", _START_TIMEOUT)
         wait_until(
             lambda: admin.try_send(_PROBE_TOPIC, Queue(master, 0), b"probe").code == 0,

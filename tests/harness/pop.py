@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .state import State
-
 # The master that runs each engine.
 ENGINES = {"default": "broker-a", "kv": "broker-b"}
 # With the second setting alone, a broker starts, and then fails every POP.
@@ -19,7 +17,3 @@ def cluster_options(
         "settings": {"timerWheelEnable": "true", **settings},
         "broker_settings": dict.fromkeys(kv_brokers, _KV_SETTINGS),
     }
-
-
-def kv_brokers(state: State) -> list[str]:
-    return [name for name, own in state.broker_settings.items() if own == _KV_SETTINGS]

@@ -10,6 +10,7 @@ from math import inf
 from . import resources
 from .excuses import Excuse, excuses
 from .logs import Call, Fault, Group, Logs, Queue, Send
+from .order_checker import OrderVerdict, judge_orders
 
 # Time without a fault that a message may wait: a refresh of the route, and for ordered groups the
 # life of a lock, with 15 s to spare.
@@ -51,6 +52,7 @@ class Verdict:
 @dataclass
 class Judgement:
     verdicts: list[Verdict]
+    orders: list[OrderVerdict]
     # For each fault: the time from the cure until our senders had stored in every queue.
     stored_again: list[float]
     usage: list[resources.Usage]
@@ -63,6 +65,8 @@ def judge(logs: Logs) -> Judgement:
     stored_again, usage = _stored_again(logs), resources.measure(logs.samples)
     findings = [text for it in verdicts if it.group.is_ours for text in it.findings()]
     findings += _wrong_results(logs)
+    orders = judge_orders(logs)
+    findings += (text for verdict in orders for text in verdict.findings())
     findings += (f"key moved without a resize: {b} after {a}" for a, b in _stray_moves(logs))
     findings += (
         f"stalled: some queue got no message in time after {fault.kind} at {fault.start:.0f} s"
@@ -73,11 +77,12 @@ def judge(logs: Logs) -> Judgement:
     findings += (f"exit: {name} with {status}" for name, status in logs.exits.items() if status)
     if not (logs.is_complete and logs.faults and logs.groups and any(logs.stored())):
         findings.append("incomplete: the run did not reach its end")
-    return Judgement(verdicts, stored_again, usage, findings)
+    return Judgement(verdicts, orders, stored_again, usage, findings)
 
 
 def is_all_handled(logs: Logs) -> bool:
-    return not any(_lost(logs, group) for group in logs.groups if group.is_ours)
+    is_lost = any(_lost(logs, group) for group in logs.groups if group.is_ours)
+    return not (is_lost or any(verdict.lost for verdict in judge_orders(logs)))
 
 
 def _judge_group(logs: Logs, group: Group) -> Verdict:

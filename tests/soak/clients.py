@@ -3,11 +3,10 @@
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
-from subprocess import TimeoutExpired
 
 from harness.children import Children
 from harness.cluster import Cluster
@@ -16,13 +15,11 @@ from harness.sender import start_sender
 
 from .journal import Journal
 from .links import Links
-from .programs import Programs
+from .programs import OWN_SESSION, Programs
 from .schedule import CHANGING_SITE, MEMBER_SITES, SENDER_SITE
 
 OFFICIAL = "official"
 _THREADS = 4
-# Linux may share the processor by session. In a single one, a JVM that starts holds up the relays.
-_OWN_SESSION = "setsid"
 
 
 @dataclass
@@ -33,6 +30,8 @@ class Setup:
     official: bool = True
     # Whether two groups of ours use POP, which the cluster must serve.
     pop: bool = False
+    # Whether a second topic has transactions, and groups that stop and change their filter.
+    orders: bool = False
     # A crashed ordered member holds its queues for a minute. With this it is closed instead.
     spare_ordered: bool = False
     # The languages that take turns at the changing site.
@@ -95,7 +94,9 @@ class Clients:
         self._start_sender("async", rate=rate // (4 if self._setup.official else 2))
 
     def stop_senders(self) -> None:
-        self._close([sender for sender in self._senders.started if isinstance(sender, JavaPeer)])
+        self._journal.close(
+            [sender for sender in self._senders.started if isinstance(sender, JavaPeer)]
+        )
 
     def at(self, sites: Sequence[str]) -> list[JavaPeer]:
         return [g.running[site] for g in self.groups for site in sites if site in g.running]
@@ -105,14 +106,14 @@ class Clients:
             list(pool.map(lambda group: self._start_member(group, site), self.groups))
 
     def close(self, sites: Sequence[str]) -> None:
-        self._close(self._remove(sites, lambda _: True))
+        self._journal.close(self._remove(sites, lambda _: True))
 
     def kill(self, sites: Sequence[str]) -> list[JavaPeer]:
         spared = self._setup.spare_ordered
         victims = self._remove(sites, lambda group: not spared or group.ordering == "none")
         for member in victims:
             if member.process.poll() is not None:
-                self._log_exit(member)
+                self._journal.log_exit(member)
             member.kill()
         self.close(sites)
         return victims
@@ -121,20 +122,7 @@ class Clients:
         groups = list(filter(chosen, self.groups))
         return [g.running.pop(site) for g in groups for site in sites if site in g.running]
 
-    def _close(self, processes: Sequence[JavaPeer]) -> None:
-        for process in processes:
-            process.close_input()
-        for process in processes:
-            with suppress(TimeoutExpired):
-                process.wait()
-            process.kill()
-            self._log_exit(process)
-
-    def _log_exit(self, process: JavaPeer) -> None:
-        name = self._journal.name(process)
-        self._journal.log("exit", process=name, status=process.process.returncode)
-
-    def _common_options(self, site: str) -> dict[str, object]:
+    def common_options(self, site: str) -> dict[str, object]:
         return {
             "name_servers": self._links.name_servers(site),
             "client_ip": "127.0.0.1",
@@ -143,15 +131,15 @@ class Clients:
 
     def _official(self, children: Children, site: str) -> JavaPeers:
         name_servers, lifetime_s = self._links.name_servers(site), self._setup.lifetime_s
-        java = (_OWN_SESSION, "java")
+        java = (OWN_SESSION, "java")
         return JavaPeers(
             self._cluster, children, lifetime_s=lifetime_s, name_servers=name_servers, java=java
         )
 
     def _start_sender(self, mode: str, **options: object) -> None:
-        options |= self._common_options(SENDER_SITE)
+        options |= self.common_options(SENDER_SITE)
         options |= {"prefix": f"{mode}-", "lifetime_s": self._setup.lifetime_s}
-        command = [_OWN_SESSION, self._programs.sender]
+        command = [OWN_SESSION, self._programs.sender]
         sender = start_sender(
             self._senders, self._cluster, self.topic, mode, profile="", command=command, **options
         )
@@ -161,11 +149,11 @@ class Clients:
     def _start_member(self, group: Group, site: str) -> None:
         program = next(group.programs[site])
         if group.is_ours:
-            options = self._common_options(site) | {"group": group.name, "from": "first"}
+            options = self.common_options(site) | {"group": group.name}
             options |= {"ordering": group.ordering, "concurrency": _THREADS, "retry_pause_ms": 100}
             options["model"] = "pop" if group.is_popping else "clustering"
             arguments = [self.topic, *(f"{name}={value}" for name, value in options.items())]
-            command = [_OWN_SESSION, *self._programs.members[program], *arguments]
+            command = [OWN_SESSION, *self._programs.members[program], *arguments]
             member = JavaPeer(command, group.children.new_files(program.lower()))
             group.children.adopt(member)
             member.wait_until(lambda: member.events("started"), "its start")

@@ -39,6 +39,7 @@ def main() -> int:
         default="both",
         help="on 5.x; `both` is one on each master",
     )
+    run.add_argument("--controller", action="store_true", help="on 5.x: slaves take over")
     check = commands.add_parser("check", help="check the logs of an earlier run")
     for command in run, check:
         command.add_argument("directory", type=Path, help="where the logs are kept")
@@ -48,6 +49,8 @@ def main() -> int:
     if arguments.command == "run":
         if arguments.rate < 4 or not 0 < arguments.minutes <= 24 * 60:
             parser.error("--rate must be at least 4, and --minutes above 0 and at most 1440")
+        if arguments.controller and arguments.rocketmq.startswith("4."):
+            parser.error("--controller needs RocketMQ 5")
         if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
             parser.error(f"{directory} must be a new or empty directory")
         if not (_BUILT / "examples/sender").exists():
@@ -66,14 +69,18 @@ def _run(arguments: argparse.Namespace, directory: Path) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     lifetime_minutes = arguments.minutes + _SPARE_MINUTES
     has_pop = not arguments.rocketmq.startswith("4.")
-    setup = Setup(rate=arguments.rate, pop=has_pop, lifetime_s=int(lifetime_minutes * 60))
+    setup = Setup(
+        rate=arguments.rate, pop=has_pop, orders=True, lifetime_s=int(lifetime_minutes * 60)
+    )
+    kv_nodes = [it + role for it in _KV_BROKERS[arguments.pop_engine] for role in ("", "-slave")]
     with Cluster.start(
         directory / "cluster",
         arguments.rocketmq,
-        "masters-with-slaves",
+        "controller" if arguments.controller else "masters-with-slaves",
+        masters=len(MASTERS),
         name_servers=len(NAME_SERVERS),
         lifetime_minutes=lifetime_minutes,
-        **(pop.cluster_options(_KV_BROKERS[arguments.pop_engine]) if has_pop else {}),
+        **(pop.cluster_options(kv_nodes) if has_pop else {}),
     ) as cluster:
         seconds = arguments.minutes * 60
         play(cluster, _BUILT, directory, long_schedule, arguments.seed, setup, seconds)

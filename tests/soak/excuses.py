@@ -1,6 +1,7 @@
 """Which calls a fault may cause to be repeated, by the guarantees of docs/guarantees.md."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from math import inf
 
 from .logs import Call, Fault, Group, Logs
 
@@ -49,18 +50,11 @@ def excuses(logs: Logs, group: Group) -> list[Excuse]:
             lost_s = 0 if fault.action == "freeze" else uncopied_s
             # What was popped last comes back by its time, and also from an older offset.
             late_s = _RETURN_S if lost_s and group.is_popping else 0
+            if logs.has_controller and group.is_popping:
+                # Members that pop copy no offsets to the replica that takes over.
+                found.append(Excuse(fault, -inf, until + _RETURN_S, fault.node, is_for_all=True))
             found.append(Excuse(fault, since - lost_s, until + late_s, fault.node))
         elif fault.subject == "link" and not 0 < fault.amount < _HARMFUL_DELAY_MS:
             # A member that alone loses one broker looks gone, so its other queues are taken too.
             found.append(Excuse(fault, since, until, fault.node if fault.sites[1:] else None))
-    if group.is_popping and group.ordering == "none":
-        found += [stepping_back for it in found for stepping_back in _reconnections(logs, it)]
     return found
-
-
-def _reconnections(logs: Logs, excuse: Excuse) -> list[Excuse]:
-    """A member that is back checks its last record with a pull, which moves the second engine."""
-    if excuse.fault.kind != "freeze member" and excuse.fault.subject != "link":
-        return []
-    brokers = (it for it in logs.kv_brokers if excuse.fault.node in ("", it))
-    return [replace(excuse, broker=broker, is_for_all=True) for broker in brokers]

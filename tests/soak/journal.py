@@ -3,8 +3,10 @@
 import json
 import os
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import TimeoutExpired
 from typing import Self
 
 from harness.children import Child
@@ -36,6 +38,19 @@ class Journal:
     def name(self, child: Child) -> str:
         """A process is known by the path of its log."""
         return str(child.stdout_path.relative_to(self._directory))
+
+    def close(self, children: Sequence[Child]) -> None:
+        """Asks them to end, and logs how they did."""
+        for child in children:
+            child.close_input()
+        for child in children:
+            with suppress(TimeoutExpired):
+                child.wait()
+            child.kill()
+            self.log_exit(child)
+
+    def log_exit(self, child: Child) -> None:
+        self.log("exit", process=self.name(child), status=child.process.returncode)
 
     def watch(self, child: Child) -> None:
         self._watched.append(child)

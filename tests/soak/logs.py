@@ -70,6 +70,25 @@ class Group:
         return f"{client}{' POP' if self.is_popping else ''} `{self.ordering}`"
 
 
+class Order(NamedTuple):
+    """The local work of one transaction."""
+
+    keys: str
+    time: float
+    tag: str
+    is_committed: bool
+
+
+@dataclass
+class Readers:
+    """A group that reads orders."""
+
+    # When each member started, and its filter.
+    starts: list[tuple[float, str]] = field(default_factory=list)
+    # When each order was first acknowledged.
+    acknowledged: dict[str, float] = field(default_factory=dict)
+
+
 @dataclass
 class Logs:
     version: str
@@ -83,8 +102,10 @@ class Logs:
     # The exit statuses of our processes, but for those that the schedule killed.
     exits: dict[str, int] = field(default_factory=dict)
     is_complete: bool = True
-    # Those that run the second engine of POP.
-    kv_brokers: list[str] = field(default_factory=list)
+    has_controller: bool = False
+    orders: list[Order] = field(default_factory=list)
+    # By the name of their group.
+    readers: dict[str, Readers] = field(default_factory=dict)
 
     def stored(self) -> Iterator[Send]:
         return (send for sends in self.sends.values() for send in sends if send.queue)
@@ -96,10 +117,25 @@ def read(directory: Path) -> Logs:
         journal[line["event"]].append(line)
     [run] = journal["run"]
     logs = Logs(run["version"], run["seed"], is_complete=bool(journal["end"]))
-    logs.kv_brokers = run["kv_brokers"]
+    logs.has_controller = run["has_controller"]
+
+    def seconds(time_us: int) -> float:
+        return float(time_us - run["time_us"]) / 1e6
 
     def span(line: Line) -> tuple[float, float]:
-        return (line["start_us"] - run["time_us"]) / 1e6, (line["end_us"] - run["time_us"]) / 1e6
+        return seconds(line["start_us"]), seconds(line["end_us"])
+
+    for shop in journal["shop"]:
+        logs.orders += (
+            Order(line["keys"], seconds(line["time_us"]), line["tag"], line["is_committed"])
+            for line in _lines(directory / shop["process"], "order")
+        )
+    for reader in journal["reader"]:
+        readers = logs.readers.setdefault(reader["group"], Readers())
+        readers.starts.append((seconds(reader["time_us"]), reader["tags"]))
+        for line in _lines(directory / reader["process"], "message"):
+            if line["outcome"] == "Ack":
+                readers.acknowledged.setdefault(line["keys"], seconds(line["end_us"]))
 
     for sender in journal["sender"]:
         lines = _lines(directory / sender["process"], "send")
@@ -129,7 +165,7 @@ def read(directory: Path) -> Logs:
     logs.exits = {
         it["process"]: it["status"]
         for it in journal["exit"]
-        if programs[it["process"]] != "official"
+        if programs.get(it["process"]) != "official"
     }
     return logs
 

@@ -14,6 +14,8 @@ from harness import java_package
 from harness.launch import LIGHT_JVM
 from harness.processes import run_tool
 
+# Linux may share the processor by session. In a single one, a JVM that starts holds up the relays.
+OWN_SESSION = "setsid"
 _MEMBERS = Path(__file__).with_name("members")
 _ROOT = Path(__file__).resolve().parents[2]
 # The whole heap is resident from the start, so that only a leak makes the process grow.
@@ -23,6 +25,7 @@ _FIXED_HEAP = ("-Xms32m", "-Xmx32m", "-XX:+AlwaysPreTouch")
 @dataclass
 class Programs:
     sender: Path
+    shop: list[object]
     members: dict[str, list[object]]  # by language
 
 
@@ -32,7 +35,7 @@ def prepare(built: Path, into: Path) -> Programs:
     library = shutil.copy(built / "libullage.so", into / "libullage.so.1")
     jar = shutil.copy(java_package.jar(built / "libullage.a"), into)
     shutil.copytree(_ROOT / "bindings/python/ullage", into / "ullage")
-    script = shutil.copy(_MEMBERS / "member.py", into)
+    python = ["env", f"ULLAGE_LIBRARY={library}", sys.executable]
     run_tool(*java_package.JAVAC, "-cp", jar, "-d", into, _MEMBERS / "Member.java")
     run_tool(
         *["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{_ROOT / 'include'}"],
@@ -40,7 +43,8 @@ def prepare(built: Path, into: Path) -> Programs:
     )
     members: dict[str, list[object]] = {
         "C": [into / "member"],
-        "Python": ["env", f"ULLAGE_LIBRARY={library}", sys.executable, script],
+        "Python": [*python, shutil.copy(_MEMBERS / "member.py", into)],
         "Java": ["java", *LIGHT_JVM, *_FIXED_HEAP, "-cp", f"{jar}:{into}", "Member"],
     }
-    return Programs(Path(shutil.copy(built / "examples/sender", into)), members)
+    sender = Path(shutil.copy(built / "examples/sender", into))
+    return Programs(sender, [*python, shutil.copy(_MEMBERS / "shop.py", into)], members)

@@ -21,6 +21,7 @@ def render(logs: Logs, judgement: Judgement) -> str:
         head,
         _senders(logs),
         _groups(judgement),
+        *([_orders(logs, judgement)] if logs.orders else []),
         _recovery(logs, judgement),
         _usage(judgement) if judgement.usage else "The run was too short to judge growth.",
         "\n".join(_findings(judgement.findings)) or "No findings.",
@@ -61,6 +62,13 @@ def _groups(judgement: Judgement) -> str:
         for it in judgement.verdicts
     )
     return _table(columns, rows)
+
+
+def _orders(logs: Logs, judgement: Judgement) -> str:
+    committed = sum(order.is_committed for order in logs.orders)
+    rows = ([it.name, it.owed, len(it.lost), len(it.unwanted)] for it in judgement.orders)
+    table = _table(["Group", "Owed", "Lost", "Unwanted"], rows)
+    return f"Of {len(logs.orders):,} transactions, {committed:,} were committed.\n\n{table}"
 
 
 def _recovery(logs: Logs, judgement: Judgement) -> str:

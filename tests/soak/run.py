@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from harness import pop
 from harness.admin import Queue
 from harness.cluster import Cluster
 from harness.groups import now_us
@@ -18,10 +17,13 @@ from . import checker, logs
 from .clients import Clients, Setup
 from .journal import Journal
 from .links import Links
+from .orders import Orders
 from .programs import prepare
 from .schedule import FIRST_SIZE, MASTERS, MEMBER_SITES, Step
 
 _PATIENCE_S = 120
+# Stock brokers check transactions once a minute at the least.
+_CHECKS_S = 180
 
 
 def play(
@@ -41,9 +43,14 @@ def play(
         journal = stack.enter_context(Journal(directory))
         links = stack.enter_context(Links(name_servers))
         clients = Clients(cluster, links, journal, programs, setup, directory, stack)
-        setting = {"version": cluster.version, "kv_brokers": pop.kv_brokers(cluster.state)}
+        orders = None
+        if setup.orders:
+            topic, models = f"{clients.topic}-orders", ["clustering", *["pop"] * setup.pop]
+            options_at = clients.common_options
+            orders = Orders(topic, models, options_at, journal, programs, directory, stack)
+        setting = {"version": cluster.version, "has_controller": cluster.has_controller}
         journal.log("run", seed=seed, topic=clients.topic, **setting)
-        run = _Run(cluster, links, journal, clients)
+        run = _Run(cluster, links, journal, clients, orders)
         run.begin()
         deadline = time.monotonic() + seconds
         for step in schedule(seed):
@@ -54,21 +61,34 @@ def play(
 
 
 class _Run:
-    def __init__(self, cluster: Cluster, links: Links, journal: Journal, clients: Clients) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        links: Links,
+        journal: Journal,
+        clients: Clients,
+        orders: Orders | None,
+    ) -> None:
+        self._orders = orders
         self._cluster, self._links, self._journal, self._clients = cluster, links, journal, clients
         self._topic = clients.topic
-        self._size = FIRST_SIZE
+        self._size = self._most = FIRST_SIZE
 
     def begin(self) -> None:
         self._resize(FIRST_SIZE)
         for site in MEMBER_SITES:
             self._clients.join(site)
+        if self._orders:
+            self._orders.begin()
         self._clients.start_senders()
         self._wait_for_traffic()
         with suppress(TimeoutError):
             self._wait_for_commits()
 
     def take(self, step: Step) -> None:
+        stopped = self._orders if step.stops_groups else None
+        if stopped:
+            stopped.stop_groups()
         start_us = now_us()
         with self._harm(step) as members:
             time.sleep(step.seconds)
@@ -80,8 +100,11 @@ class _Run:
             members=[self._journal.name(member) for member in members],
             writable=self._writable(),
         )
+        if stopped:
+            stopped.start_groups()
         time.sleep(step.calm_s)
-        if step.subject in ("master", "slave") and step.action != "freeze":
+        has_restarted = step.subject in ("master", "slave") and step.action != "freeze"
+        if has_restarted or self._cluster.has_controller:
             self._cluster.wait_ready()
 
     def finish(self, directory: Path) -> None:
@@ -90,11 +113,18 @@ class _Run:
             self._wait_for_traffic()
         self._journal.stop_sampling()
         self._clients.stop_senders()
+        if self._orders:
+            self._orders.stop_ordering()
         with suppress(TimeoutError):
             self._wait_for_commits()
-        # A message that failed may still be on its way through the retry topic.
+        # A message that failed may still be on its way through the retry topic, and an order
+        # may wait for its check.
         with suppress(TimeoutError):
-            wait_until(lambda: checker.is_all_handled(logs.read(directory)), "the retries")
+            wait_until(
+                lambda: checker.is_all_handled(logs.read(directory)), "the retries", _CHECKS_S
+            )
+        if self._orders:
+            self._orders.end()
         self._clients.close(MEMBER_SITES)
         self._journal.log("end")
 
@@ -106,6 +136,9 @@ class _Run:
             members = clients.at(step.sites or MEMBER_SITES)
             if step.subject == "topic":
                 self._resize(step.amount)
+            elif step.subject == "filter":
+                if self._orders:
+                    self._orders.deploy()
             elif step.subject == "link":
                 nodes = [step.node] if step.node else [it.name for it in self._cluster.state.nodes]
                 ports = [self._cluster.node(name).port for name in nodes]
@@ -136,14 +169,24 @@ class _Run:
         if step.subject == "name server":
             # It comes back empty, and is whole only when the brokers have registered.
             cure.callback(cluster.wait_ready)
-        cure.callback(heal, step.node)
         harm(step.node)
+        if cluster.has_controller and step.subject == "master" and step.action != "freeze":
+            # It comes back as the slave.
+            cluster.promote(f"{step.node}-slave")
+            cure.callback(heal, f"{step.node}-slave")
+        else:
+            cure.callback(heal, step.node)
 
     def _resize(self, size: int) -> None:
         """Queues that go are closed to writing now, and removed by the next resize."""
         admin = self._cluster.admin
         admin.create_topic(self._topic, max(size, self._size), write_queues=size)
         admin.tell_slaves(self._topic)
+        self._most = max(size, self._most)
+        if self._orders:
+            # This one only grows, since a check may commit an order to its queue much later.
+            admin.create_topic(self._orders.topic, self._most)
+            admin.tell_slaves(self._orders.topic)
         self._size = size
 
     def _writable(self) -> list[Queue]:

@@ -18,7 +18,7 @@ FIRST_SIZE = 4
 @dataclass(frozen=True)
 class Step:
     action: str
-    subject: str  # member, master, slave, name server, link or topic
+    subject: str  # member, master, slave, name server, link, topic or filter
     sites: tuple[str, ...] = ()
     # A link with no node is the sites' link to every server.
     node: str = ""
@@ -27,6 +27,8 @@ class Step:
     calm_s: float = 10
     # A delay in milliseconds each way, or the queues on each master.
     amount: int = 0
+    # The groups that read orders stop before it, and start again after its cure.
+    stops_groups: bool = False
 
 
 def long_schedule(seed: int) -> Iterator[Step]:
@@ -40,7 +42,8 @@ def long_schedule(seed: int) -> Iterator[Step]:
             for play in half:
                 yield from play
             size = random.choice([other for other in range(3, 7) if other != size])
-            yield Step("resize", "topic", amount=size)
+            yield Step("resize", "topic", amount=size, stops_groups=random.random() < 0.5)
+            yield Step("deploy", "filter")
 
 
 def short_schedule(seed: int) -> Iterator[Step]:
@@ -73,7 +76,8 @@ def _round(random: Random) -> list[list[Step]]:
     def server(action: str, subject: str) -> Step:
         names = NAME_SERVERS if subject == "name server" else MASTERS
         node = random.choice(names) + ("-slave" if subject == "slave" else "")
-        return Step(action, subject, node=node, seconds=seconds())
+        stops_groups = subject == "master" and random.random() < 0.5
+        return Step(action, subject, node=node, seconds=seconds(), stops_groups=stops_groups)
 
     def links(action: str) -> list[Step]:
         """One member loses a master or everything, and everybody loses a master."""
@@ -88,6 +92,7 @@ def _round(random: Random) -> list[list[Step]]:
     frozen = random.choice([seconds(), 70])
     singles = [
         Step("freeze", "member", (random.choice(MEMBER_SITES),), seconds=frozen),
+        Step("deploy", "filter"),
         *(server(action, "master") for action in ("kill", "stop", "freeze", "move")),
         *(server(action, it) for action in ("kill", "freeze") for it in ("slave", "name server")),
         *(step for action in ("cut", "half-open", "delay") for step in links(action)),

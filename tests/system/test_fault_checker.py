@@ -5,7 +5,8 @@ from itertools import islice
 import pytest
 
 from soak.checker import judge
-from soak.logs import Call, Fault, Group, Logs, Send
+from soak.logs import Call, Fault, Group, Logs, Order, Readers, Send
+from soak.orders import NARROW, WIDE, WITNESS
 from soak.schedule import SITES, long_schedule
 
 A, B = ("broker-a", 0), ("broker-b", 0)
@@ -153,12 +154,35 @@ def test_a_killed_master_excuses_only_what_was_popped_just_before(message, expec
     assert kinds(logs) == expected
 
 
-@pytest.mark.parametrize("kv_broker, expected", [("a", []), ("b", ["unexplained repeat"])])
-def test_a_member_that_returns_steps_back_only_the_second_engine(kv_broker, expected):
+@pytest.mark.parametrize("has_controller, expected", [(True, []), (False, ["unexplained repeat"])])
+def test_only_a_failover_takes_a_pop_group_back_to_its_beginning(has_controller, expected):
     logs, calls = with_pop_group()
-    logs.kv_brokers = [f"broker-{kv_broker}"]
-    logs.faults.append(Fault("freeze", "member", 200, 210, ["two"], ["site-2"]))
-    calls.append(at(calls[208], 211))
+    logs.has_controller = has_controller
+    logs.faults.append(Fault("kill", "master", 200, 210, ["one", "two"], node="broker-a"))
+    calls.append(at(calls[2], 211))
+    assert kinds(logs) == expected
+
+
+@pytest.mark.parametrize(
+    "order, is_read, expected",
+    [
+        (Order("o", 10, "always", True), True, []),
+        (Order("o", 10, "always", True), False, ["lost"]),
+        (Order("o", 10, "always", False), True, ["unwanted"]),
+        (Order("o", 10, "never", True), True, ["unwanted"]),
+        (Order("o", 10, "sometimes", True), False, []),
+        (Order("o", 120, "sometimes", True), False, ["lost"]),
+        (Order("o", 290, "sometimes", True), False, []),
+    ],
+)
+def test_a_group_gets_the_committed_orders_that_its_filter_wants(order, is_read, expected):
+    logs, read = clean_run(), {order.keys: order.time + 1}
+    starts = [(0, NARROW), (100, WIDE), (101, WIDE), (300, NARROW)]
+    logs.orders = [order]
+    logs.readers = {
+        WITNESS: Readers([(0, "*")], read if order.is_committed else {}),
+        "clustering": Readers(starts, read if is_read else {}),
+    }
     assert kinds(logs) == expected
 
 

@@ -41,9 +41,10 @@ def note(event: Event) -> None:
 
 def main(topic: str, *arguments: str) -> None:
     options: dict[str, Any] = dict(argument.split("=", 1) for argument in arguments)
+    tags = options.pop("tags", "*")
     consumer = Consumer(on_event=note, **options)
     consumer.start(handle)
-    consumer.subscribe(topic)
+    consumer.subscribe(topic, tags)
     log(event="started")
     sys.stdin.read()
     consumer.close(60)
