@@ -283,8 +283,8 @@ options! {
         leave_when_stalled_ms: Duration = "0", Millis(0, DAY_MS), [Live];
     }
     "Pulling and memory" {
-        /// Messages asked for in one pull. Stock brokers give at most 32.
-        pull_batch_size: u32 = "32", Count(1, 1024), [Live, Java("pullBatchSize")];
+        /// The most messages asked for in one pull. A member starts at 32, which is all that a stock broker gives, and asks for more while it gets more.
+        pull_batch_size: u32 = "256", Count(1, 1024), [Live, Java("pullBatchSize")];
         /// The pause between two pulls of one queue.
         pull_interval_ms: Duration = "0", Millis(0, 65_535), [Live, Java("pullInterval")];
         /// Pulls in flight for one queue that has a backlog.

@@ -3,6 +3,8 @@
 //! A broker stores one number for each group, topic and queue id, and checks no queue id. So a mark is the group's
 //! offset on a queue that does not exist. Marks are kept under the retry topic, which outlives the other topics.
 
+use std::fmt;
+
 use crate::allocate::hash;
 use crate::names::retry_topic;
 use crate::queue::Queue;
@@ -12,6 +14,7 @@ use crate::wire::record::Head;
 pub(crate) const FIRST_START_QUEUE_ID: i32 = i32::MAX;
 
 const BOOKMARK_QUEUE_IDS: std::ops::Range<u64> = 1 << 20..1 << 30;
+const TERM_QUEUE_IDS: std::ops::Range<u64> = 1 << 30..5 << 28;
 const STEWARD_QUEUE_IDS: std::ops::Range<u64> = 5 << 28..3 << 29;
 const MARK_QUEUE_IDS: std::ops::Range<u64> = 3 << 29..(1 << 31) - (1 << 20);
 
@@ -34,6 +37,11 @@ pub(super) fn drain_sign_queue(group: &str, broker: &str) -> Queue {
     Queue::new(retry_topic(group), broker, MARK_QUEUE_IDS.end as i32)
 }
 
+/// Where members that pop leave the broker's [term](super::term).
+pub(super) fn term_queue(group: &str, topic: &str, broker: &str) -> Queue {
+    spare_queue(group, broker, TERM_QUEUE_IDS, hash(topic))
+}
+
 /// Tells one first subscription of a group from another. There are two if the second could not see the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct OriginId(u32);
@@ -49,6 +57,21 @@ impl OriginId {
     /// Members that subscribe together see the same masters, and so agree.
     pub fn of(masters: &str) -> OriginId {
         OriginId((hash(masters) % ((1 << ORIGIN_BITS) - 1)) as u32 + 1)
+    }
+}
+
+/// Ties a bookmark to the mark that it was made under. If the group turns out to have begun earlier, it is void.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Stamp(u32);
+
+impl Stamp {
+    /// Of a group that did not start at the end, and of the retry topic, which has no mark.
+    pub const PLAIN: Stamp = Stamp(0);
+}
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
     }
 }
 
@@ -75,6 +98,13 @@ impl Mark {
         MARK_QUEUE_IDS.contains(&(queue.id as u64))
     }
 
+    pub fn stamp(self) -> Stamp {
+        match self.origin {
+            OriginId::PLAIN => Stamp::PLAIN,
+            _ => Stamp(hash(&Mark { is_sealed: true, ..self }.encode().to_string()) as u32),
+        }
+    }
+
     pub fn encode(self) -> i64 {
         let began_ms = self.began_ms.clamp(Mark::BEGINNING, (1 << TIME_BITS) - 1);
         (began_ms << ORIGIN_BITS | i64::from(self.origin.0)) << 1 | i64::from(self.is_sealed)
@@ -97,9 +127,8 @@ pub(super) struct Beginning {
 }
 
 impl Beginning {
-    /// The retry topic has no mark.
-    pub fn origin_of(beginning: Option<Beginning>) -> OriginId {
-        beginning.map_or(OriginId::PLAIN, |beginning| beginning.mark.origin)
+    pub fn stamp_of(beginning: Option<Beginning>) -> Stamp {
+        beginning.map_or(Stamp::PLAIN, |beginning| beginning.mark.stamp())
     }
 }
 
@@ -163,18 +192,31 @@ impl Bookmark {
         spare_queue(group, &queue.broker, BOOKMARK_QUEUE_IDS, (hash(&queue.topic) >> 1) + queue.id as u64)
     }
 
-    /// The origin is mixed into the fingerprint, so a bookmark holds only under the origin that it was made under.
-    pub fn encode(self, topic: &str, origin: OriginId) -> i64 {
+    pub fn encode(self, topic: &str, stamp: Stamp) -> i64 {
+        self.encode_with(topic_tag(topic), stamp)
+    }
+
+    /// For a queue whose offset the broker moves, and so may be past its bookmark.
+    pub fn encode_popped(self, topic: &str, stamp: Stamp) -> i64 {
+        self.encode_with(popped_tag(topic), stamp)
+    }
+
+    fn encode_with(self, tag: u64, stamp: Stamp) -> i64 {
         let place = if self.offset + 1 < 1 << OFFSET_BITS { (self.offset + 1) as u64 } else { 0 };
-        let fingerprint = if place == 0 { 0 } else { self.fingerprint ^ origin.0 };
+        let fingerprint = if place == 0 { 0 } else { self.fingerprint ^ stamp.0 };
         let fingerprint = low_bits(fingerprint.into(), FINGERPRINT_BITS);
-        ((place << FINGERPRINT_BITS | fingerprint) << TOPIC_BITS | topic_tag(topic)) as i64
+        ((place << FINGERPRINT_BITS | fingerprint) << TOPIC_BITS | tag) as i64
+    }
+
+    pub fn is_popped(value: i64, topic: &str) -> bool {
+        low_bits(value as u64, TOPIC_BITS) == popped_tag(topic)
     }
 
     /// Gives nothing for the bookmark of another topic whose queue id is the same.
-    pub fn decode(value: i64, topic: &str, origin: OriginId) -> Option<Bookmark> {
-        let value = Some(value as u64).filter(|value| low_bits(*value, TOPIC_BITS) == topic_tag(topic))?;
-        let fingerprint = low_bits(value >> TOPIC_BITS ^ u64::from(origin.0), FINGERPRINT_BITS) as u32;
+    pub fn decode(value: i64, topic: &str, stamp: Stamp) -> Option<Bookmark> {
+        let tags = [topic_tag(topic), popped_tag(topic)];
+        let value = Some(value as u64).filter(|value| tags.contains(&low_bits(*value, TOPIC_BITS)))?;
+        let fingerprint = low_bits(value >> TOPIC_BITS ^ u64::from(stamp.0), FINGERPRINT_BITS) as u32;
         Some(match value >> (TOPIC_BITS + FINGERPRINT_BITS) {
             0 => Bookmark::NONE,
             place => Bookmark { offset: place as i64 - 1, fingerprint },
@@ -185,6 +227,10 @@ impl Bookmark {
 /// Never 0, which 4.9 says for none.
 fn topic_tag(topic: &str) -> u64 {
     (hash(topic) >> 32) % ((1 << TOPIC_BITS) - 1) + 1
+}
+
+fn popped_tag(topic: &str) -> u64 {
+    topic_tag(topic) % ((1 << TOPIC_BITS) - 1) + 1
 }
 
 #[cfg(test)]
@@ -201,20 +247,38 @@ mod tests {
             Mark::queue("g", "orders", "broker-a").id.into(),
             mark.encode(),
             Bookmark::queue("g", &queue).id.into(),
-            bookmark.encode("orders", origin),
+            bookmark.encode("orders", mark.stamp()),
+            bookmark.encode_popped("orders", Stamp::PLAIN),
+            term_queue("g", "orders", "broker-a").id.into(),
         ];
-        assert_eq!(stored, [1_700_557_353, 1_887_436_800_001_045_915, 623_786_263, 2_885_320_807]);
+        assert_eq!(
+            stored,
+            [
+                1_700_557_353,
+                1_887_436_800_001_045_915,
+                623_786_263,
+                2_821_134_951,
+                2_818_592_104,
+                1_224_503_849
+            ]
+        );
         assert_eq!(Mark::decode(stored[1]), Some(mark));
-        assert_eq!(Bookmark::decode(stored[3], "orders", origin), Some(bookmark));
+        assert_eq!(Bookmark::decode(stored[3], "orders", mark.stamp()), Some(bookmark));
+        assert_eq!(Bookmark::decode(stored[4], "orders", Stamp::PLAIN), Some(bookmark));
+        assert_eq!([3, 4].map(|at| Bookmark::is_popped(stored[at], "orders")), [false, true]);
     }
 
     #[test]
-    fn a_bookmark_holds_only_for_its_topic_and_origin() {
+    fn a_bookmark_holds_only_for_its_topic_and_beginning() {
         let bookmark = Bookmark { offset: 41, fingerprint: 77 };
-        let value = bookmark.encode("orders", OriginId::of("a"));
-        assert_ne!(Bookmark::decode(value, "orders", OriginId::PLAIN), Some(bookmark));
-        assert_eq!(Bookmark::decode(value, "refunds", OriginId::of("a")), None);
-        assert_eq!(Bookmark::decode(0, "orders", OriginId::PLAIN), None);
+        let stamp =
+            |masters, began_ms| Mark { origin: OriginId::of(masters), began_ms, is_sealed: true }.stamp();
+        let value = bookmark.encode("orders", stamp("a", 500));
+        for other in [Stamp::PLAIN, stamp("b", 500), stamp("a", 499)] {
+            assert_ne!(Bookmark::decode(value, "orders", other), Some(bookmark));
+        }
+        assert_eq!(Bookmark::decode(value, "refunds", stamp("a", 500)), None);
+        assert_eq!(Bookmark::decode(0, "orders", Stamp::PLAIN), None);
     }
 
     #[test]
@@ -222,7 +286,7 @@ mod tests {
         let origin = OriginId((1 << ORIGIN_BITS) - 1);
         assert!(is_offset(Mark { origin, began_ms: i64::MAX, is_sealed: true }.encode()));
         for offset in [(1 << OFFSET_BITS) - 2, 1 << 61] {
-            assert!(is_offset(Bookmark { offset, fingerprint: u32::MAX }.encode("orders", origin)));
+            assert!(is_offset(Bookmark { offset, fingerprint: u32::MAX }.encode("orders", Stamp(u32::MAX))));
         }
     }
 }

@@ -31,15 +31,17 @@ mod root;
 mod sampler;
 mod scope;
 mod search;
+mod send_back;
 mod source;
 mod sources;
 mod status;
+mod term;
 mod topics;
 mod unpack;
 
 pub(crate) use delivery::{Delivery, Stored};
 pub use delivery::{Outcome, Token};
-pub(crate) use marks::{Bookmark, Mark, OriginId};
+pub(crate) use marks::{Bookmark, Mark, Stamp};
 pub(crate) use member::Identity;
 pub(crate) use probe::{Probe, Target};
 pub use pull::Position;

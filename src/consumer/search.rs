@@ -4,6 +4,7 @@
 //! subscriber lacks under ACL 2.0, and 4.9 answers with the nearest message, which may be an earlier one.
 
 use super::probe::{Probe, Target};
+use crate::error::{Error, ErrorCode, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Search {
@@ -61,6 +62,16 @@ impl Search {
             // The usual answer is the queue's end.
             Some(high) if !self.tried_the_end => high - 1,
             Some(high) => self.low + (high - self.low) / 2,
+        }
+    }
+
+    /// For one who cannot wait for a better answer.
+    pub fn narrow(&mut self, probe: &Probe) -> Result<()> {
+        match self.learn(probe) {
+            true => Ok(()),
+            false => {
+                Err(Error::new(ErrorCode::BrokerError, "the broker does not show a message that it has"))
+            }
         }
     }
 

@@ -53,6 +53,7 @@ pub mod request {
     pub const SEND_REPLY_MESSAGE_V2: i32 = 325;
     pub const PUSH_REPLY_MESSAGE_TO_CLIENT: i32 = 326;
     pub const GET_TOPIC_CONFIG: i32 = 351;
+    pub const GET_BROKER_EPOCH_CACHE: i32 = 1007;
     pub const RECALL_MESSAGE: i32 = 370;
     pub const POP_MESSAGE: i32 = 200050;
     pub const ACK_MESSAGE: i32 = 200051;

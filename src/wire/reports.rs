@@ -169,6 +169,18 @@ pub(crate) struct Counters {
     pub table: BTreeMap<String, String>,
 }
 
+/// Under a controller, each change of master begins an epoch.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Epochs {
+    pub epoch_list: Vec<Epoch>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Epoch {
+    pub epoch: i64,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct GroupList {

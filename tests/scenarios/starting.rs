@@ -56,6 +56,31 @@ fn two_members_that_start_together_replay_no_history() {
     });
 }
 
+#[test]
+fn of_members_that_start_a_group_together_the_first_to_subscribe_counts() {
+    for model in ["model=clustering", "model=pop"] {
+        on_mock_5(|site| {
+            let queue = site.queue();
+            site.send(&queue, 0..3);
+            time_between_messages();
+            let options = format!("{model} from=last");
+            let slow = site.member(&options);
+            slow.leave(PATIENCE).unwrap();
+            slow.subscribe(&queue.topic, "*").unwrap();
+            time_between_messages();
+            site.send(&queue, 3..6);
+            time_between_messages();
+            let quick = site.reader(&queue.topic, &options);
+            time_between_messages();
+            site.send(&queue, 6..9);
+            quick.expect(6..9);
+            quick.finish();
+            slow.rejoin().unwrap();
+            assert_eq!(sorted(slow.consume(6)), list(3..9));
+        });
+    }
+}
+
 fn add_queues_with_messages(site: &Site, topic: &str) {
     site.resize(topic, 2);
     site.send(&Queue::new(topic, "broker-a", 1), 0..2);

@@ -198,6 +198,12 @@ impl World {
                     self.ledger.check_commit(&queue, offset);
                 }
             }
+            (request::UPDATE_CONSUMER_OFFSET, _) => {
+                let place = Queue::new("", &wire.node, spare_id.unwrap());
+                if self.beginnings.note_write(place, frame.header.fields.parse("commitOffset").unwrap()) {
+                    self.shake();
+                }
+            }
             (request::PULL_MESSAGE, _)
                 if frame.header.fields.get("topic").is_some_and(|name| !name.starts_with('%')) =>
             {

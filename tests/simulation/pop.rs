@@ -1,9 +1,8 @@
 //! What is particular to groups that pop: their plans, moves between POP and pulls, and counting attempts.
 
-use std::ops::Range;
 use std::time::Duration;
 
-use super::ledger::{Debt, Excuse, Sent, UNNOTICED};
+use super::ledger::{Excuse, UNNOTICED};
 use super::member::Held;
 use super::plan::{Plan, Weather, pick};
 use super::upheaval::Upheaval;
@@ -30,14 +29,6 @@ pub struct PopPlan {
     pub max_retries: Option<u32>,
     /// Some handlers take up to this long, which is several invisible times.
     pub longest_handler_ms: u64,
-}
-
-/// Offsets that a broker has lost, and will give to new messages.
-pub struct LostTail {
-    queue: Queue,
-    offsets: Range<i64>,
-    /// The members that had popped the old ones, each with a count of its changes.
-    witnesses: Vec<(usize, u32)>,
 }
 
 impl Plan {
@@ -160,28 +151,6 @@ impl World {
             let at = Time::from_unix((self.now - Time::ZERO) - UNNOTICED + ms(700));
             self.ledger.excuses.push(Excuse { at, member: None, broker: None, queue: None, lasts: false });
         }
-    }
-
-    /// The queue is about to lose what it has from `end` on.
-    pub fn note_lost_tail(&mut self, queue: &Queue, end: i64) {
-        let is_lost = |sent: &&Sent| sent.queue == *queue && sent.offset >= end && sent.debt != Debt::Nobody;
-        let lost = self.ledger.sent.iter().filter(is_lost);
-        let old_end = lost.clone().map(|sent| sent.offset + 1).max().unwrap_or(end);
-        let witnesses = lost.flat_map(|sent| &sent.touched_by).map(|at| (*at, self.members[*at].changes));
-        let tail = LostTail { queue: queue.clone(), offsets: end..old_end, witnesses: witnesses.collect() };
-        self.lost_tails.extend(self.plan.pop.map(|_| tail));
-    }
-
-    /// A broker moves a POP group's offset by itself, so only a member that saw the old messages is sure to notice.
-    pub fn is_in_unwitnessed_tail(&self, sent: &Sent) -> bool {
-        let remembers = |(at, changes): &(usize, u32)| {
-            self.members[*at].changes == *changes && !self.members[*at].is_leaving
-        };
-        self.lost_tails.iter().any(|tail| {
-            tail.queue == sent.queue
-                && tail.offsets.contains(&sent.offset)
-                && !tail.witnesses.iter().any(remembers)
-        })
     }
 
     /// Without a fault, nothing but a failure costs a message an attempt.

@@ -83,7 +83,6 @@ impl World {
                 let old_marks: Vec<_> =
                     self.plan.topics.iter().map(|topic| self.mark(topic, broker)).collect();
                 for (queue, end) in self.cluster.promote(&slave) {
-                    self.note_lost_tail(&queue, end);
                     self.ledger.destroy(|sent| sent.queue == queue && sent.offset >= end);
                 }
                 self.is_failing_over = false;
@@ -199,7 +198,6 @@ impl World {
                 continue;
             };
             self.trace(format_args!("{queue} loses all from {end} on"));
-            self.note_lost_tail(&queue, end);
             self.cluster.lose_newest(&queue, end).unwrap();
             self.ledger.destroy(|sent| sent.queue == queue && sent.offset >= end);
         }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::beginnings::Beginnings;
 use super::ledger::{Debt, Excuse, Ledger, Sent};
 use super::member::{Held, Member};
 use super::network::{Plant, Wire};
 use super::plan::{Plan, Weather, pick, random_limit};
-use super::pop::LostTail;
 use super::receipts::Receipts;
 use super::upheaval::{Sequel, Subscription, TAGS, Upheaval, wants};
 use crate::consumer::Scope;
@@ -66,7 +66,6 @@ pub struct World {
     pub wires: BTreeMap<Link, Wire>,
     pub ledger: Ledger,
     pub receipts: Receipts,
-    pub lost_tails: Vec<LostTail>,
     /// Whether the members that start now pop.
     pub pops: bool,
     pub restarts: Vec<(String, Time)>,
@@ -76,6 +75,7 @@ pub struct World {
     pub subscriptions: Vec<Subscription>,
     /// The topics of which some member has had a queue.
     pub begun: BTreeSet<String>,
+    pub beginnings: Beginnings,
     /// How many messages were sent before the first member started.
     pub history: usize,
     pub is_shaken: bool,
@@ -126,9 +126,9 @@ impl World {
             cluster: Cluster::new(settings, Layout { brokers: plan.brokers, slaves, ..Layout::default() }),
             subscriptions: vec![plan.topics.iter().map(|topic| (*topic, Filter::All)).collect()],
             begun: BTreeSet::new(),
+            beginnings: Beginnings::default(),
             history: 0,
             receipts: Receipts::default(),
-            lost_tails: Vec::new(),
             pops: plan.pop.is_some() && (!plan.upheavals.contains(&Upheaval::Move) || plan.random.bool()),
             is_shaken: false,
             is_failing_over: false,
@@ -432,6 +432,7 @@ impl World {
         let (key_text, id) = (key.to_string(), self.ledger.sent.len().to_string());
         let properties = [(SHARDING_KEY, &*key_text), (properties::TAGS, tag), (properties::KEYS, &id)];
         let offset = self.cluster.append_flagged(queue, &body, &properties, sys_flag, self.now).unwrap();
+        self.beginnings.note_message(self.now);
         let lane = match self.plan.ordering {
             "none" => None,
             "queue" => Some(0),
@@ -455,9 +456,6 @@ impl World {
 
     fn is_owed(&self, sent: &Sent) -> bool {
         let Debt::Group { wanted_by } = &sent.debt else { return false };
-        if self.is_in_unwitnessed_tail(sent) {
-            return false;
-        }
         // A member that is cut off from a broker is no member there.
         self.subscriptions.iter().all(|subscription| wants(subscription, &sent.queue.topic, sent.tag))
             || (self.is_calm() && wanted_by.iter().any(|(at, changes)| self.members[*at].changes == *changes))

@@ -282,8 +282,7 @@ def members_that_start_together_from_last_skip_nothing_later(trial):
     # None takes a peer's new offsets for those of pulls, which are waited out for 25 s.
     starts_s = [member.events("owned")[0]["time_us"] / 1e6 for member in members]
     assert max(starts_s) - min(starts_s) < 20
-    # The group's beginning is that of whichever member leaves its mark.
-    subscribed_us = max(member.events("started")[0]["time_us"] for member in members)
+    subscribed_us = min(member.events("started")[0]["time_us"] for member in members)
     trial.expect(keys_of(send for send in sends if send["start_us"] > subscribed_us))
     # Members that place the group at the same moment can step back, but not to the beginning.
     assert not acknowledged(trial.calls()) & set(old[:2])

@@ -9,7 +9,7 @@ use super::reset_plan::{Plan, QueueOffset};
 use super::{Admin, about_offset, about_queue, master_of, needing};
 use crate::allocate;
 use crate::cluster::BrokerRoute;
-use crate::consumer::{Bookmark, Mark, OriginId, Position, Probe, Target};
+use crate::consumer::{Bookmark, Mark, Position, Probe, Stamp, Target};
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
 use crate::names::retry_topic;
@@ -212,14 +212,14 @@ impl Admin {
         if offsets.is_empty() {
             return Ok(());
         }
-        let origin = self.mark_on(reset, node)?.map_or(OriginId::PLAIN, |mark| mark.origin);
+        let stamp = self.mark_on(reset, node)?.map_or(Stamp::PLAIN, Mark::stamp);
         let mut bookmarks = Vec::new();
         for (id, offset) in offsets {
             let queue = Queue::new(reset.topic, &reset.broker.name, *id);
             let reply = self.ask_one(node, Target::Record((offset - 1).max(0)).request(READER, &queue))?;
             let found = Probe::parse(&reply, offset - 1, node).ok().and_then(|probe| probe.found);
             let previous = found.map(|found| found.bookmark).filter(|bookmark| bookmark.offset == offset - 1);
-            let value = previous.unwrap_or(Bookmark::NONE).encode(reset.topic, origin);
+            let value = previous.unwrap_or(Bookmark::NONE).encode(reset.topic, stamp);
             bookmarks.push((Bookmark::queue(reset.group, &queue).id, value));
         }
         match self.store_offsets(node, reset.group, &retry_topic(reset.group), bookmarks.into_iter()) {

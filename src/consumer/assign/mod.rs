@@ -1,6 +1,7 @@
 //! Chooses which queues the member reads. It never sees a message.
 
 mod group;
+mod member_list;
 mod reach;
 mod request;
 mod sessions;

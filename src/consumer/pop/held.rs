@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::consumer::delivery::{Stored, Token};
 use crate::consumer::memory::Usage;
+use crate::consumer::send_back::Fate;
 use crate::time::Time;
 use crate::wire::pop::Receipt;
 
@@ -73,14 +74,6 @@ pub(super) enum State {
     Failed(Fate),
     Storing(Fate),
     Ending(End),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
-    Retry { level: u8 },
-    Exhausted,
-    Rejected,
-    Unreadable,
 }
 
 /// The last request about a message.

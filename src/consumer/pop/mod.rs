@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use pace::Pace;
-use queue::{Kind, Landmarks, PopQueue};
+use queue::{Kind, Legacy, PopQueue};
 pub(super) use request::Request;
 use slab::Slab;
 
@@ -50,8 +50,7 @@ pub(super) struct Pops {
     shared: Shared,
     /// Single queues, as brokers know them.
     paused_queues: BTreeSet<Queue>,
-    /// Those of queues that left with their broker, which may come back without its last messages.
-    landmarks: BTreeMap<(TopicId, Queue), Landmarks>,
+    legacies: BTreeMap<(TopicId, Queue), Legacy>,
 }
 
 /// All that one of the queues can touch beside itself.
@@ -96,7 +95,7 @@ impl Pops {
                 awaits_demand: false,
             },
             paused_queues: BTreeSet::new(),
-            landmarks: BTreeMap::new(),
+            legacies: BTreeMap::new(),
         }
     }
 
@@ -113,7 +112,7 @@ impl Pops {
 
     pub fn remove_topic(&mut self, topic: TopicId) {
         self.assignments.remove(&topic);
-        self.landmarks.retain(|(other, _), _| *other != topic);
+        self.legacies.retain(|(other, _), _| *other != topic);
     }
 
     pub fn set_nodes(&mut self, nodes: Nodes) {
@@ -191,8 +190,8 @@ impl Pops {
             for (whole, (kind, ids)) in wanted {
                 let key = QueueKey { index: self.queues.vacant_key(), epoch: self.shared.random.u64(..) };
                 let mut queue = PopQueue::new(key, topic.id, whole.clone(), kind, cx);
-                if let Some(landmarks) = self.landmarks.remove(&(topic.id, whole.clone())) {
-                    queue.inherit(landmarks);
+                if let Some(legacy) = self.legacies.remove(&(topic.id, whole.clone())) {
+                    queue.inherit(legacy);
                 }
                 queue.select(ids, cx);
                 self.queues.insert(queue);
@@ -218,7 +217,9 @@ impl Pops {
         let mut queue = self.queues.remove(index);
         let name = (queue.topic(), queue.whole().clone());
         self.indexes.remove(&name);
-        self.landmarks.extend(queue.bequeath().map(|landmarks| (name, landmarks)));
+        if self.assignments.contains_key(&name.0) {
+            self.legacies.insert(name, queue.bequeath());
+        }
         queue.end(&mut self.shared, memory, cx);
     }
 

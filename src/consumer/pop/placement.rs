@@ -1,12 +1,13 @@
 //! Puts the group where it should go on from, before a member first pops a topic on a broker.
 //!
 //! - A queue without an offset gets the one that `from` calls for, since a broker knows only "first" and "last".
-//! - An offset is not believed once the queue lacks the last record that was popped from it.
+//! - An offset is not believed once the queue lacks the last record that was popped from it; and in a new
+//!   [term](crate::consumer::term) of the broker, no further than that record.
 //! - A broker's second POP engine goes on from where the group's last *pull* ended, if there has been one, whatever
 //!   the stored offset is. So each queue ends with a pull of the message before its offset.
 //!
 //! That last step makes the second engine repeat a reply, so one member does it for all. It leaves its name in the
-//! steward's mark, and a member that finds a running member's name there has nothing to do.
+//! steward's mark, and a member that finds a running member's name there, in the same term, has nothing to do.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,9 +15,10 @@ use std::time::Duration;
 use crate::config::{Model, Start};
 use crate::consumer::assignment::Node;
 use crate::consumer::context::Context;
-use crate::consumer::marks::{Beginning, Bookmark, Mark, Steward};
+use crate::consumer::marks::{Beginning, Bookmark, Mark, Stamp, Steward};
 use crate::consumer::probe::{Found, Probe, Target};
 use crate::consumer::search::Search;
+use crate::consumer::term::{Term, TermQuestion};
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
 use crate::time::{Time, ms};
@@ -36,8 +38,10 @@ const IN_FLIGHT_MAX: usize = 16;
 pub(super) enum Question {
     Type,
     NotePulls,
+    Term(TermQuestion),
     Steward,
     Engine,
+    StoreTerm,
     Claim,
     /// The next step for the queue with this id.
     Queue(i32),
@@ -50,8 +54,6 @@ pub(super) struct Doubts {
     pub has_probed: bool,
     /// The group has turned out to begin earlier.
     pub has_new_origin: bool,
-    /// It has been cut off from the broker, which may have lost messages meanwhile.
-    pub has_lost_broker: bool,
 }
 
 /// What is placed, and what is known of it.
@@ -75,6 +77,7 @@ pub(super) struct Placement {
     has_outwaited_pulls: bool,
     /// The steward's mark as it was last read.
     steward: Steward,
+    term: Term,
     is_vouched_for: bool,
     waiting_since: Time,
     spots: BTreeMap<i32, Spot>,
@@ -91,6 +94,11 @@ enum Step {
     Done,
 }
 
+impl Step {
+    /// A steward's name counts only with the term that is stored beside it.
+    const READ_STEWARD: Step = Step::Ask(Question::Term(TermQuestion::Stored));
+}
+
 /// How far one queue has come.
 #[derive(Clone, Copy)]
 enum Spot {
@@ -101,10 +109,13 @@ enum Spot {
     Read {
         stored: Option<i64>,
         bookmark: Option<Bookmark>,
+        is_popped: bool,
     },
     /// If the record is gone, the queue goes back to this time.
     Check {
         stored: i64,
+        /// The offset holds only as far as the last record that is checked.
+        needs_record: bool,
         bookmark: Bookmark,
         since_ms: i64,
         /// A later record, which a peer popped, to be checked next.
@@ -125,11 +136,12 @@ enum Spot {
 }
 
 impl Spot {
-    /// The step after the `stored` offset has passed its checks.
-    fn believing(stored: i64, doubts: Doubts, start_ms: i64) -> Spot {
+    /// The step after the checks, which have vouched for the `stored` offset as far as `end`.
+    fn believing(stored: i64, end: i64, doubts: Doubts, start_ms: i64) -> Spot {
         match doubts.has_probed {
             // Peers on the second engine have taken up, and stored, the place where the probes ended.
-            true => Spot::Search { search: Search::new(start_ms), replaces: false },
+            true => Spot::Search { search: Search::new(start_ms), replaces: end < stored },
+            false if end < stored => Spot::Store(end),
             false => Spot::Pull { offset: stored, is_new: false },
         }
     }
@@ -138,6 +150,10 @@ impl Spot {
 impl Setting<'_> {
     fn queue(&self, id: i32) -> Queue {
         Queue { id, ..self.whole.clone() }
+    }
+
+    fn stamp(&self) -> Stamp {
+        Beginning::stamp_of(self.beginning)
     }
 
     fn start_ms(&self, cx: &Context<'_>) -> i64 {
@@ -159,6 +175,7 @@ impl Placement {
             follows_pulls,
             has_outwaited_pulls: false,
             steward: Steward::None,
+            term: Term::default(),
             is_vouched_for: false,
             waiting_since: now,
             spots: BTreeMap::new(),
@@ -179,14 +196,14 @@ impl Placement {
     pub fn pursue(&mut self, setting: &Setting<'_>, cx: &mut Context<'_>) -> Vec<(Question, Frame)> {
         let is_each = |placement: &Placement, test: fn(&Spot) -> bool| placement.spots.values().all(test);
         match self.step {
-            Step::WaitForSteward(until) if cx.is_due(until) => self.step = Step::Ask(Question::Steward),
+            Step::WaitForSteward(until) if cx.is_due(until) => self.step = Step::READ_STEWARD,
             Step::Reading if is_each(self, |spot| matches!(spot, Spot::Read { .. })) => {
                 self.end_reading(setting, cx)
             }
             _ => {}
         }
         if self.step == Step::Placing && is_each(self, |spot| matches!(spot, Spot::Done)) {
-            self.step = Step::Ask(Question::Claim);
+            self.step = Step::Ask(Question::StoreTerm);
         }
         let questions = match self.step {
             Step::Ask(question) => vec![question],
@@ -210,6 +227,8 @@ impl Placement {
                 return Some(Frame::request(request::GET_TOPIC_CONFIG).text("topic", &whole.topic));
             }
             Question::NotePulls => return Some(offsets::update(group, &steward, Steward::Pulled.encode())),
+            Question::Term(question) => return Some(question.request(group, whole)),
+            Question::StoreTerm => return Some(self.term.store(group, whole, setting.stamp())),
             Question::Steward => return Some(offsets::query(group, &steward)),
             Question::Engine => return Some(Frame::request(request::GET_BROKER_CONFIG)),
             Question::Claim => return Some(claim(whole, cx)),
@@ -243,7 +262,20 @@ impl Placement {
             Question::Type => self.check_type(reply, address)?,
             Question::NotePulls => {
                 reply.success(address)?;
-                self.step = Step::Ask(Question::Steward);
+                self.step = Step::READ_STEWARD;
+            }
+            Question::Term(question) => {
+                self.term.learn(question, reply, address)?;
+                self.step = match question {
+                    TermQuestion::Boot => Step::Ask(Question::Term(TermQuestion::Epoch)),
+                    TermQuestion::Epoch if self.follows_pulls => Step::Ask(Question::NotePulls),
+                    TermQuestion::Epoch => Step::READ_STEWARD,
+                    TermQuestion::Stored => Step::Ask(Question::Steward),
+                };
+            }
+            Question::StoreTerm => {
+                reply.success(address)?;
+                self.step = Step::Ask(Question::Claim);
             }
             Question::Steward => {
                 self.weigh_steward(Steward::decode(offsets::stored(reply, address)?), setting, cx)
@@ -290,22 +322,21 @@ impl Placement {
         if self.is_refused {
             return Err(batch_refusal());
         }
-        self.step = Step::Ask(if self.follows_pulls { Question::NotePulls } else { Question::Steward });
+        self.step = Step::Ask(Question::Term(TermQuestion::Boot));
         Ok(())
     }
 
     fn weigh_steward(&mut self, steward: Steward, setting: &Setting<'_>, cx: &Context<'_>) {
         let (own, members) = (Steward::of(cx.member.client_id()), &setting.node.pop_members);
         self.steward = steward;
-        self.is_vouched_for = members.contains(&steward);
+        self.is_vouched_for = members.contains(&steward) && self.term.is_stored(setting.stamp());
         let patience = match steward {
             _ if members.iter().any(|member| *member < own) => PATIENCE,
             // With no name there, a member that came a moment earlier may be placing the group.
             Steward::Member(_) | Steward::None if members.len() > 1 => PATIENCE_OF_FIRST,
             _ => Duration::ZERO,
         };
-        self.step = if self.is_vouched_for && self.doubts == Doubts::default() && setting.landmarks.is_empty()
-        {
+        self.step = if self.is_vouched_for && self.doubts == Doubts::default() {
             Step::Done
         } else if !self.is_vouched_for && cx.now < self.waiting_since + patience {
             Step::WaitForSteward(cx.now + ASK_AGAIN_AFTER)
@@ -330,23 +361,27 @@ impl Placement {
 
     fn begin_placing(&mut self, setting: &Setting<'_>, cx: &Context<'_>) {
         let (start_ms, doubts) = (setting.start_ms(cx), self.doubts);
+        let is_new_term = self.term.is_new(setting.stamp());
         let is_being_popped =
             self.is_vouched_for || (setting.has_foreign_poppers && self.steward != Steward::Pulled);
         for (id, spot) in &mut self.spots {
-            let Spot::Read { stored, bookmark } = *spot else { continue };
-            let landmark = setting.landmarks.get(id).filter(|_| !doubts.has_new_origin);
-            *spot = match (stored, landmark, bookmark) {
+            let Spot::Read { stored, bookmark, is_popped } = *spot else { continue };
+            let needs_record = is_new_term && (is_popped || matches!(self.steward, Steward::Member(_)));
+            *spot = match (stored.filter(|_| !doubts.has_new_origin), setting.landmarks.get(id), bookmark) {
                 (None, ..) => Spot::Search { search: Search::new(start_ms), replaces: true },
                 (Some(stored), Some(last), _) => {
                     let later = bookmark.filter(|bookmark| bookmark.offset > last.bookmark.offset);
                     let since_ms = if doubts.has_probed { start_ms } else { last.store_ms };
-                    Spot::Check { stored, bookmark: last.bookmark, since_ms, later }
+                    Spot::Check { stored, needs_record, bookmark: last.bookmark, since_ms, later }
                 }
-                _ if is_being_popped && doubts == Doubts::default() => Spot::Done,
+                _ if is_being_popped && !needs_record && doubts == Doubts::default() => Spot::Done,
                 (Some(stored), _, Some(bookmark)) if bookmark.offset >= 0 => {
-                    Spot::Check { stored, bookmark, since_ms: start_ms, later: None }
+                    Spot::Check { stored, needs_record, bookmark, since_ms: start_ms, later: None }
                 }
-                (Some(stored), ..) => Spot::believing(stored, doubts, start_ms),
+                (Some(_), _, Some(_)) if needs_record => {
+                    Spot::Search { search: Search::new(start_ms), replaces: true }
+                }
+                (Some(stored), ..) => Spot::believing(stored, stored, doubts, start_ms),
             };
         }
         self.step = Step::Placing;
@@ -369,29 +404,29 @@ fn next_spot(
     Ok(match spot {
         Spot::ReadOffset => Spot::ReadBookmark { stored: offsets::stored(reply, address)? },
         Spot::ReadBookmark { stored } => {
-            let origin = Beginning::origin_of(setting.beginning);
             let value = offsets::stored(reply, address)?;
             Spot::Read {
                 stored,
-                bookmark: value.and_then(|value| Bookmark::decode(value, &queue.topic, origin)),
+                bookmark: value.and_then(|value| Bookmark::decode(value, &queue.topic, setting.stamp())),
+                is_popped: value.is_some_and(|value| Bookmark::is_popped(value, &queue.topic)),
             }
         }
-        Spot::Check { stored, bookmark, since_ms, later } => {
+        Spot::Check { stored, needs_record, bookmark, since_ms, later } => {
             let probe = Probe::parse(&reply, bookmark.offset, address)?;
             let is_there = probe.found.is_some_and(|found| found.bookmark == bookmark);
             match (is_there || bookmark.offset < probe.min_offset, later) {
-                (true, Some(bookmark)) => Spot::Check { stored, bookmark, since_ms, later: None },
-                (true, None) => Spot::believing(stored, doubts, setting.start_ms(cx)),
+                (true, Some(bookmark)) => {
+                    Spot::Check { stored, needs_record, bookmark, since_ms, later: None }
+                }
+                (true, None) => {
+                    let end = if needs_record { bookmark.offset + 1 } else { stored };
+                    Spot::believing(stored, end, doubts, setting.start_ms(cx))
+                }
                 (false, _) => go_back(since_ms, cx),
             }
         }
         Spot::Search { mut search, replaces } => {
-            if !search.learn(&Probe::parse(&reply, search.question().offset(), address)?) {
-                return Err(Error::new(
-                    ErrorCode::BrokerError,
-                    "the broker does not show a message that it has",
-                ));
-            }
+            search.narrow(&Probe::parse(&reply, search.question().offset(), address)?)?;
             match search.answer() {
                 None => Spot::Search { search, replaces },
                 Some(offset) if replaces => {
@@ -405,10 +440,9 @@ fn next_spot(
         Spot::Pull { offset, is_new } => {
             let probe = Probe::parse(&reply, offset - 1, address)?;
             let previous = probe.found.filter(|found| found.bookmark.offset == offset - 1);
-            match is_new {
-                true => Spot::Bookmark(previous.map_or(Bookmark::NONE, |found| found.bookmark)),
-                false if offset > probe.max_offset => go_back(setting.start_ms(cx), cx),
-                false => Spot::Done,
+            match !is_new && offset > probe.max_offset {
+                true => go_back(setting.start_ms(cx), cx),
+                false => Spot::Bookmark(previous.map_or(Bookmark::NONE, |found| found.bookmark)),
             }
         }
         Spot::Bookmark(_) => reply.success(address).map(|_| Spot::Done)?,
@@ -438,8 +472,8 @@ pub(super) fn store_bookmark(
     beginning: Option<Beginning>,
     cx: &Context<'_>,
 ) -> Frame {
-    let (group, origin) = (cx.member.group(), Beginning::origin_of(beginning));
-    offsets::update(group, &Bookmark::queue(group, queue), bookmark.encode(&queue.topic, origin))
+    let (group, stamp) = (cx.member.group(), Beginning::stamp_of(beginning));
+    offsets::update(group, &Bookmark::queue(group, queue), bookmark.encode_popped(&queue.topic, stamp))
 }
 
 pub(super) fn batch_refusal() -> Error {

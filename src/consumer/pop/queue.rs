@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use fetch::Fetching;
+pub(super) use opening::Legacy;
 use opening::Phase;
 use status::Gauges;
 
@@ -35,7 +36,7 @@ use crate::time::Time;
 use crate::wire::Frame;
 
 /// By queue id, the last record that was popped.
-pub(super) type Landmarks = BTreeMap<i32, Found>;
+type Landmarks = BTreeMap<i32, Found>;
 
 /// What is popped.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,6 +4,7 @@ use super::acks::Finished;
 use super::placement::Question;
 use crate::consumer::delivery::QueueKey;
 use crate::consumer::memory::Usage;
+use crate::consumer::send_back::StoreWay;
 use crate::flow::budget::Charge;
 use crate::time::Time;
 
@@ -44,15 +45,4 @@ pub(super) struct PopRequest {
     pub refused_len: Option<usize>,
     /// The version of the subscription that the broker was to filter by.
     pub filtered_by: Option<i64>,
-}
-
-/// The requests that have a broker store a failed message again, in the order in which they are tried.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum StoreWay {
-    /// An ordinary send to the retry topic, which can name the topic and the count of attempts.
-    Send,
-    /// The broker copies its own record.
-    SendBack,
-    /// Whether the broker really stores what is sent back.
-    CheckSendBack,
 }

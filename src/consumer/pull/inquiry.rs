@@ -15,6 +15,7 @@ use crate::config::{Model, Start};
 use crate::consumer::context::Context;
 use crate::consumer::marks::{FIRST_START_QUEUE_ID, Mark, OriginId};
 use crate::consumer::probe::{Probe, Target};
+use crate::consumer::search::Search;
 use crate::consumer::topics::Topic;
 use crate::error::Result;
 use crate::machine::Address;
@@ -73,7 +74,7 @@ pub(super) struct Inquiry {
     traced: BTreeSet<String>,
     /// How early the group may have left them.
     traced_ms: Option<i64>,
-    /// When each broker stored its newest message.
+    /// When each broker stored its newest message; in the end, the newest of those that the group passes over.
     newest_ms: BTreeMap<String, i64>,
     marks: Vec<(String, Mark)>,
     pub has_probed: bool,
@@ -83,6 +84,9 @@ pub(super) struct Inquiry {
 enum Step {
     Traces,
     StoreTimes,
+    /// Where messages have come since the call to subscribe, the last one before it is looked for. So members agree on
+    /// the beginning unless a message lies between their calls.
+    Searching,
     Marks,
     Proposing,
 }
@@ -201,6 +205,9 @@ impl Inquiry {
             Question::Ends(id) => {
                 brokers.outbox.send(&address, Target::Ends.request(group, &queue(id)), request)
             }
+            Question::Before(id, search) => {
+                brokers.outbox.send(&address, search.question().request(group, &queue(id)), request)
+            }
             Question::StoreTime(id, offset) => {
                 brokers.outbox.send(&address, Target::Record(offset).request(group, &queue(id)), request)
             }
@@ -277,12 +284,17 @@ impl Inquiry {
             }
             Question::StoreTime(_, offset) => match Probe::parse(&reply, offset, address)?.found {
                 Some(found) if self.earlier.is_some() => self.note_trace_time(found.store_ms),
-                Some(found) => {
-                    let newest_ms = self.newest_ms.entry(broker).or_default();
-                    *newest_ms = found.store_ms.max(*newest_ms);
-                }
+                Some(found) => self.note_store_time(broker, found.store_ms),
                 None => {}
             },
+            Question::Before(id, mut search) => {
+                let probe = Probe::parse(&reply, search.question().offset(), address)?;
+                if let Some(found) = probe.found.filter(|found| found.store_ms < search.time_ms()) {
+                    self.note_store_time(broker, found.store_ms);
+                }
+                search.narrow(&probe)?;
+                return Ok(search.answer().is_none().then_some(Question::Before(id, search)));
+            }
             Question::Mark => {
                 let mark = offsets::stored(reply, address)?.and_then(Mark::decode);
                 self.marks.extend(mark.map(|mark| (broker, mark)));
@@ -291,6 +303,11 @@ impl Inquiry {
             Question::Propose(_) => {}
         }
         Ok(None)
+    }
+
+    fn note_store_time(&mut self, broker: String, time_ms: i64) {
+        let newest_ms = self.newest_ms.entry(broker).or_default();
+        *newest_ms = time_ms.max(*newest_ms);
     }
 
     fn note_trace_time(&mut self, time_ms: i64) {
@@ -314,7 +331,8 @@ impl Inquiry {
             let failed = std::mem::take(&mut self.failed);
             let brokers: Vec<_> = failed.iter().filter_map(|node| self.nodes.remove(node)).collect();
             // Store times are asked of one node for all of its broker's.
-            self.nodes.retain(|_, broker| self.step != Step::StoreTimes || !brokers.contains(broker));
+            let is_probing = matches!(self.step, Step::StoreTimes | Step::Searching);
+            self.nodes.retain(|_, broker| !(is_probing && brokers.contains(broker)));
             if self.nodes.is_empty() || (self.earlier.is_none() && cx.now < self.patient_until) {
                 return Some(Finding { has_failed: true, ..Finding::default() });
             }
@@ -338,22 +356,32 @@ impl Inquiry {
                 None
             }
             Step::StoreTimes => {
+                self.step = Step::Searching;
+                let mut searches = BTreeMap::new();
+                self.newest_ms.retain(|broker, newest_ms| {
+                    let time_ms = began_ms(*newest_ms, subscribed, cx.now);
+                    searches.extend((time_ms <= *newest_ms).then(|| (broker.clone(), Search::new(time_ms))));
+                    time_ms > *newest_ms
+                });
+                self.ask_every_node(|broker| match searches.remove(broker) {
+                    Some(search) => {
+                        topic.queue_ids_on(broker).map(|id| Question::Before(id, search)).collect()
+                    }
+                    None => Vec::new(),
+                });
+                None
+            }
+            Step::Searching => {
                 self.step = Step::Marks;
                 self.ask_every_node(|_| vec![Question::Mark]);
                 None
             }
-            Step::Marks => self.decide(topic, subscribed, known, cx),
+            Step::Marks => self.decide(topic, known, cx),
             Step::Proposing => Some(self.conclude(self.marks.clone())),
         }
     }
 
-    fn decide(
-        &mut self,
-        topic: &Topic,
-        subscribed: Subscribed,
-        known: &BTreeMap<String, Mark>,
-        cx: &Context<'_>,
-    ) -> Option<Finding> {
+    fn decide(&mut self, topic: &Topic, known: &BTreeMap<String, Mark>, cx: &Context<'_>) -> Option<Finding> {
         // Offsets beside a proposal were stored after it, so some member has sealed it.
         let is_sealed = |found: &&(String, Mark)| found.1.is_sealed || self.traced.contains(&found.0);
         let mut marks: Vec<_> = self.marks.iter().filter(is_sealed).cloned().collect();
@@ -363,7 +391,7 @@ impl Inquiry {
         }
         let (origin, began_ms) = match (self.earlier, cx.options.from) {
             (Some(earlier), _) if !self.has_older_trace_than(earlier) => (earlier.origin, Mark::BEGINNING),
-            (None, Start::Last) if self.traced.is_empty() => return self.propose(topic, subscribed, cx.now),
+            (None, Start::Last) if self.traced.is_empty() => return self.propose(topic),
             (None, Start::UnixMs(time_ms)) if self.traced.is_empty() => {
                 (OriginId::PLAIN, time_ms.max(Mark::BEGINNING))
             }
@@ -392,7 +420,7 @@ impl Inquiry {
     }
 
     /// The group starts at the end of every queue. There is a finding only if that cannot be proposed.
-    fn propose(&mut self, topic: &Topic, subscribed: Subscribed, now: Time) -> Option<Finding> {
+    fn propose(&mut self, topic: &Topic) -> Option<Finding> {
         let covered = topic.brokers().filter(|broker| self.nodes.values().any(|name| *name == broker.name));
         let masters: String =
             covered.filter_map(|at| at.nodes.first()).map(|at| format!("{};", at.1)).collect();
@@ -403,7 +431,7 @@ impl Inquiry {
             let own_ms = self
                 .newest_ms
                 .get(broker)
-                .map_or(Mark::BEGINNING, |newest| began_ms(*newest, subscribed, now));
+                .map_or(Mark::BEGINNING, |newest| newest.saturating_add(1).max(Mark::BEGINNING));
             let began_ms = own_ms.min(self.proposed_ms(broker).unwrap_or(i64::MAX));
             (broker.clone(), Mark { origin: OriginId::of(&masters), began_ms, is_sealed: false })
         };
@@ -423,7 +451,7 @@ impl Inquiry {
 ///
 /// It is never later than just after that message, so the member's clock cannot make it skip one that comes. That
 /// clock only lets in what was sent between the call to subscribe and now.
-fn began_ms(newest_ms: i64, subscribed: Subscribed, now: Time) -> i64 {
+pub(super) fn began_ms(newest_ms: i64, subscribed: Subscribed, now: Time) -> i64 {
     let began_ms = if subscribed.was_missing {
         // The broker's clock had come at least this far at the subscription.
         newest_ms.saturating_sub((now - subscribed.at).as_millis() as i64 + 1)
@@ -464,8 +492,7 @@ fn a_broker_that_joined_later_is_read_whole_whatever_another_subscription_propos
         let mut inquiry =
             Inquiry::new(0, &topics[id], nodes, earlier, Time::ZERO, &Brokers::new(OffsetStore::Broker));
         inquiry.marks.push(("b".into(), Mark { origin: proposer, began_ms: 500, is_sealed: false }));
-        let subscribed = Subscribed { at: Time::ZERO, was_missing: false };
-        let finding = inquiry.decide(&topics[id], subscribed, &BTreeMap::new(), &common.context(Time::ZERO));
+        let finding = inquiry.decide(&topics[id], &BTreeMap::new(), &common.context(Time::ZERO));
         assert_eq!(
             finding.unwrap().marks,
             [("b".into(), Mark { origin, began_ms: expected_ms, is_sealed: true })]

@@ -2,6 +2,7 @@
 
 mod agenda;
 mod announcer;
+mod appetite;
 mod ban;
 mod brokers;
 mod census;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::brokers::Brokers;
-use super::inquiry::{Earlier, Finding, Inquiry, Subscribed};
+use super::inquiry::{Earlier, Finding, Inquiry, Subscribed, began_ms};
 use super::request::{InquiryRequest, Request, TopicRequest};
 use crate::config::Start;
 use crate::consumer::assignment::Home;
@@ -19,7 +19,9 @@ use crate::machine::Address;
 use crate::time::{Time, ms};
 use crate::wire::{Frame, offsets};
 
-const READ_AGAIN_AFTER: Duration = ms(60_000);
+/// Marks are read more often while the group is young, since a member that subscribed earlier may yet lower them.
+const READ_AGAIN_LEAST: Duration = ms(1000);
+const READ_AGAIN_MOST: Duration = ms(60_000);
 /// How long a first subscription waits for a node of the route. A broker that it leaves out is later read from its
 /// beginning, which under `from=last` is worth a long wait.
 const PATIENCE_FROM_LAST: Duration = ms(10_000);
@@ -137,6 +139,22 @@ impl Origin {
         std::mem::take(&mut self.has_news)
     }
 
+    /// Of members that start a group together, one that subscribed later may have been quicker to leave its mark.
+    fn adopt_found(&mut self, marks: impl IntoIterator<Item = (String, Mark)>, cx: &Context<'_>) {
+        let lower = |(broker, mut mark): (String, Mark)| {
+            if cx.options.from == Start::Last
+                && mark.origin != OriginId::PLAIN
+                && !self.adopted.contains_key(&broker)
+            {
+                let subscribed = Subscribed { was_missing: false, ..self.subscribed };
+                mark.began_ms = began_ms(mark.began_ms - 1, subscribed, cx.now);
+            }
+            (broker, mark)
+        };
+        let marks: Vec<_> = marks.into_iter().map(lower).collect();
+        self.adopt(marks);
+    }
+
     /// Takes marks that were found or decided on. An origin that began later than another takes that one's time,
     /// and a new id that voids its offsets.
     fn adopt(&mut self, marks: impl IntoIterator<Item = (String, Mark)>) {
@@ -189,15 +207,15 @@ impl Origin {
         self.nodes.retain(|address, _| keepers.iter().any(|keeper| keeper.0 == *address));
         // The retry topic's route may name brokers that know the group and no longer have this topic.
         let retry_topic = cx.topics.named(cx.member.retry_topic());
-        let mut has_heard_all = retry_topic.is_none_or(|topic| topic.route.is_some() || topic.is_missing);
-        let mut unmarked = BTreeMap::new();
+        let has_routes = retry_topic.is_none_or(|topic| topic.route.is_some() || topic.is_missing);
+        let (mut unmarked, mut unheard) = (BTreeMap::new(), Vec::new());
         for (address, broker, since) in keepers {
             let Some(since) = since else {
-                has_heard_all = false;
+                unheard.push(broker);
                 continue;
             };
             let node = self.follow(&address, &broker, since);
-            has_heard_all &= node.holds != Holds::Unknown;
+            unheard.extend((node.holds == Holds::Unknown).then(|| broker.clone()));
             if node.holds == Holds::NoMark && !node.is_examined {
                 unmarked.insert(address, broker);
             } else {
@@ -210,9 +228,14 @@ impl Origin {
         let patience = if cx.options.from == Start::Last { PATIENCE_FROM_LAST } else { PATIENCE };
         let patient_until = *self.patient_until.get_or_insert(cx.now + patience);
         let earlier = earliest(&self.beginnings);
-        if (has_heard_all || earlier.is_some() || cx.is_due(patient_until))
-            && cx.is_due(self.inquiry_backoff.until)
-        {
+        let has_heard_enough = match earlier {
+            // A mark that is made up for a new replica would void the bookmarks on its master.
+            Some(_) => {
+                unmarked.values().all(|name| self.adopted.contains_key(name) || !unheard.contains(name))
+            }
+            None => has_routes && unheard.is_empty(),
+        };
+        if (has_heard_enough || cx.is_due(patient_until)) && cx.is_due(self.inquiry_backoff.until) {
             self.last_inquiry += 1;
             self.inquiry =
                 Some(Inquiry::new(self.last_inquiry, topic, unmarked, earlier, patient_until, brokers));
@@ -252,7 +275,7 @@ impl Origin {
         if has_failed {
             self.inquiry_backoff.fail(cx.now);
         }
-        self.adopt(marks);
+        self.adopt_found(marks, cx);
         for (_, node) in self.nodes.iter_mut().filter(|(address, _)| examined.contains(address)) {
             node.is_examined = true;
         }
@@ -295,7 +318,8 @@ impl Origin {
                 node.is_examined |= mark.is_some();
                 node.is_ready |= mark.is_some();
                 node.backoff = Backoff::default();
-                node.read_due = cx.now + READ_AGAIN_AFTER;
+                let age = ms(cx.now.unix_ms().abs_diff(mark.map_or(0, |mark| mark.began_ms)));
+                node.read_due = cx.now + age.clamp(READ_AGAIN_LEAST, READ_AGAIN_MOST);
             }
             Err(_) => node.backoff.fail(cx.now),
         }
@@ -303,7 +327,7 @@ impl Origin {
         match held {
             Ok(mark) => {
                 self.errors.remove(&broker);
-                self.adopt(mark.map(|mark| (broker, mark)));
+                self.adopt_found(mark.map(|mark| (broker, mark)), cx);
             }
             Err(error) => self.report_failure(topic, &broker, error, cx),
         }

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::appetite::Appetite;
 use super::brokers::FETCH_TIMEOUT;
 use super::landmark::Landmark;
 use crate::consumer::delivery::Chunk;
@@ -60,6 +61,7 @@ pub(super) struct Pipeline {
     pub patience: Duration,
     /// Where the queue ended at the last reply.
     pub max_offset: Option<i64>,
+    pub appetite: Appetite,
     /// How many messages the broker gave when it last had more than it would send.
     pub stride: Option<u32>,
     /// With a filter, how many offsets a whole pull covers, at the low end of what has been seen.
@@ -72,7 +74,8 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub fn restart(&mut self, next: i64) {
-        *self = Pipeline { next, patience: self.patience, stride: self.stride, ..Pipeline::default() };
+        let Pipeline { patience, appetite, stride, .. } = *self;
+        *self = Pipeline { next, patience, appetite, stride, ..Pipeline::default() };
     }
 
     /// Nothing is pulled ahead until a reply has shown again how far one goes.

@@ -36,7 +36,7 @@ use crate::consumer::assignment::Home;
 use crate::consumer::context::{Backoff, Context};
 use crate::consumer::delivery::{QueueInfo, QueueKey, Token};
 use crate::consumer::effect::Effect;
-use crate::consumer::marks::OriginId;
+use crate::consumer::marks::Stamp;
 use crate::consumer::memory::{Account, Memory, Usage};
 use crate::consumer::search::Search;
 use crate::consumer::topics::{Topic, TopicId};
@@ -87,7 +87,7 @@ pub(super) struct ProcessQueue {
     lock: Lock,
 
     /// The first subscription that the position goes back to.
-    origin: OriginId,
+    stamp: Stamp,
     /// What a reader has been told to read, until both of its ends have been found.
     stretch: Option<Stretch>,
     /// The first offset that a reader leaves unread.
@@ -173,7 +173,7 @@ impl ProcessQueue {
             home: None,
             contact: Contact::default(),
             lock: Lock::new(lock),
-            origin: OriginId::default(),
+            stamp: Stamp::default(),
             stretch: None,
             stop_offset: i64::MAX,
             start: None,

@@ -140,7 +140,7 @@ impl Replica {
                 brokers.update_offset(address, queue, offset, request, cx)
             }
             CopyStep::WriteBookmarkFirst { .. } | CopyStep::WriteBookmark { .. } => {
-                let value = commit.bookmark.unwrap_or(Bookmark::NONE).encode(&queue.topic, commit.origin);
+                let value = commit.bookmark.unwrap_or(Bookmark::NONE).encode(&queue.topic, commit.stamp);
                 brokers.update_offset(address, &place, value, request, cx);
             }
         }
@@ -156,7 +156,7 @@ impl Replica {
         }
         match (request.step, answer) {
             (CopyStep::ReadBookmark, Ok(value)) => {
-                let bookmark = value.and_then(|value| Bookmark::decode(value, topic, commit.origin));
+                let bookmark = value.and_then(|value| Bookmark::decode(value, topic, commit.stamp));
                 self.has_bookmark = Some(is_real(bookmark));
                 After::Step(CopyStep::ReadEnd)
             }
@@ -215,7 +215,7 @@ impl Replica {
 mod tests {
     use super::CopyStep::*;
     use super::*;
-    use crate::consumer::marks::OriginId;
+    use crate::consumer::marks::Stamp;
 
     /// The writes of a first copy of offset 10 to a replica that has `stored` and ends at `end`.
     fn writes(stored: Option<Bookmark>, bookmark: Option<Bookmark>, end: i64) -> Vec<CopyStep> {
@@ -230,11 +230,11 @@ mod tests {
     ) -> Vec<CopyStep> {
         let node = Home { address: "replica".into(), since: Time::ZERO, is_master: false, is_5: true };
         let mut replica = Replica { offset: known_offset, ..Replica::new(node) };
-        let commit = CopiedCommit { offset: 10, bookmark, origin: OriginId::PLAIN };
+        let commit = CopiedCommit { offset: 10, bookmark, stamp: Stamp::PLAIN };
         let (mut after, mut steps) = (After::Step(ReadBookmark), Vec::new());
         while let After::Step(step) = after {
             let answer = match step {
-                ReadBookmark => stored.map(|stored| stored.encode("orders", OriginId::PLAIN)),
+                ReadBookmark => stored.map(|stored| stored.encode("orders", Stamp::PLAIN)),
                 _ => Some(end),
             };
             after = replica.after(&CopyRequest { since: Time::ZERO, commit, step }, "orders", Ok(answer));

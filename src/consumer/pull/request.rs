@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use crate::consumer::delivery::{QueueInfo, QueueKey};
-use crate::consumer::marks::{Bookmark, Mark, OriginId};
+use crate::consumer::marks::{Bookmark, Mark, Stamp};
+use crate::consumer::search::Search;
+use crate::consumer::send_back::StoreWay;
+use crate::consumer::term::TermQuestion;
 use crate::flow::budget::Charge;
 use crate::machine::Address;
 use crate::time::Time;
@@ -26,7 +29,7 @@ impl Request {
 
 /// About one assignment of a queue. After that has ended, the reply changes nothing.
 pub(in crate::consumer) enum QueueRequest {
-    /// Half of the numbered read of the offset and its bookmark.
+    /// Part of the numbered read of the offset and its bookmark.
     Read(u64, ReadPart),
     Reread,
     Commit,
@@ -80,6 +83,8 @@ pub(in crate::consumer) enum ProbePurpose {
 pub(in crate::consumer) enum ReadPart {
     Offset,
     Bookmark,
+    /// Only after a bookmark of members that popped.
+    Term(TermQuestion),
 }
 
 pub(in crate::consumer) struct LockRequest {
@@ -113,7 +118,7 @@ pub(in crate::consumer) struct CopyRequest {
 pub(in crate::consumer) struct CopiedCommit {
     pub offset: i64,
     pub bookmark: Option<Bookmark>,
-    pub origin: OriginId,
+    pub stamp: Stamp,
 }
 
 /// The requests of one copy, in their order. An offset that is lower than the commit's is the replica's end.
@@ -140,18 +145,7 @@ pub(in crate::consumer) struct StoreRequest {
     /// Of the message, in its queue's window.
     pub number: u64,
     pub way: StoreWay,
-    /// The broker has accepted a send-back, and this request asks whether it really stores them.
-    pub is_check: bool,
     pub next_way: Option<StoreWay>,
-}
-
-/// The two ways to have a broker store a failed message again. Each works in cases where the other is refused.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::consumer) enum StoreWay {
-    /// The broker copies its own record. A read-only broker refuses this.
-    SendBack,
-    /// An ordinary send to the retry topic, which can also state how many attempts were made.
-    Send,
 }
 
 pub(in crate::consumer) struct InquiryRequest {
@@ -162,7 +156,7 @@ pub(in crate::consumer) struct InquiryRequest {
     pub question: Question,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(in crate::consumer) enum Question {
     FirstStart,
     Offset(i32),
@@ -170,12 +164,14 @@ pub(in crate::consumer) enum Question {
     Progress,
     Ends(i32),
     StoreTime(i32, i64),
+    /// The next step towards the last message before a time.
+    Before(i32, Search),
     Mark,
     Propose(Mark),
 }
 
 impl Question {
     pub fn is_probe(self) -> bool {
-        matches!(self, Question::Ends(_) | Question::StoreTime(..))
+        matches!(self, Question::Ends(_) | Question::StoreTime(..) | Question::Before(..))
     }
 }

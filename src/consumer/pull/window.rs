@@ -13,6 +13,7 @@ use crate::config::Ordering;
 use crate::consumer::delivery::{Chunk, Stored, Token};
 use crate::consumer::marks::Bookmark;
 use crate::consumer::memory::OVERHEAD_BYTES;
+use crate::consumer::send_back::Fate;
 use crate::error::Error;
 use crate::flow::budget::Charge;
 use crate::time::Time;
@@ -58,23 +59,6 @@ pub(super) struct Slot {
     pub inflated_len: u32,
     pub retries: u32,
     pub state: State,
-}
-
-/// Why a message goes back to the broker. All but a retry become dead letters.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Fate {
-    Retry {
-        level: u8,
-    },
-    /// It has used up `max_retries`.
-    Exhausted,
-    /// Its handler gave it up.
-    Rejected,
-    Unreadable,
-    /// It is a retry that no member subscribes to any more.
-    Unwanted,
-    /// An administrator gave it up.
-    Skipped,
 }
 
 /// A failed message that a broker is yet to store again.

@@ -92,6 +92,7 @@ impl Cluster {
             address,
             role,
             health: Health::Running,
+            restarts: 0,
             backlog: Default::default(),
             scripts: Vec::new(),
             request_counts: BTreeMap::new(),
@@ -235,6 +236,7 @@ impl Cluster {
         let id = self.node(name)?;
         let node = &mut self.nodes[id.0];
         node.health = Health::Stopped;
+        node.restarts += 1;
         node.backlog.clear();
         node.groups.clear();
         node.locks.clear();

@@ -117,6 +117,7 @@ impl Cluster {
             QUERY_CONSUME_TIME_SPAN => self.time_spans(at, request, now),
             QUERY_TOPIC_CONSUME_BY_WHO => self.readers(at, request),
             GET_BROKER_RUNTIME_INFO => Ok(self.counters(at)),
+            GET_BROKER_EPOCH_CACHE if is_5 => refuse(response::SYSTEM_ERROR, "the broker has no controller"),
             GET_BROKER_CONFIG => Ok(self.broker_config(at)),
             HEART_BEAT => self.heartbeat(at, request, now),
             UNREGISTER_CLIENT => Ok(self.unregister(at.node, request)),

@@ -79,6 +79,7 @@ impl Cluster {
             "msgPutTotalTodayNow": store.appended.to_string(),
             "putMessageSizeTotal": store.next_position.to_string(),
             "dispatchBehindBytes": "0",
+            "bootTimestamp": (self.nodes[at.node].restarts as usize * self.nodes.len() + at.node).to_string(),
         }}))
     }
 

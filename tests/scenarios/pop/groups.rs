@@ -177,6 +177,27 @@ fn a_broker_that_returns_to_the_route_without_its_last_messages_makes_nothing_be
 }
 
 #[test]
+fn a_lost_tail_past_the_bookmark_makes_no_later_member_skip() {
+    for model in ["model=pop", "model=clustering"] {
+        on_both_pop_engines(|site| {
+            let queue = site.queue();
+            site.send(&queue, 0..5);
+            let first = site.reader(&queue.topic, "model=pop");
+            first.expect(0..5);
+            first.finish();
+            // As if a member had popped these, and crashed before it stored a bookmark.
+            site.send(&queue, 5..10);
+            site.commit_as_member(&queue, 10);
+            site.mock().stop_node("broker-a").unwrap();
+            site.mock().lose_newest(&queue, 5).unwrap();
+            site.mock().start_node("broker-a").unwrap();
+            site.send(&queue, 10..30);
+            site.reader(&queue.topic, model).expect(10..30);
+        });
+    }
+}
+
+#[test]
 fn a_member_that_pulls_finds_a_pop_retry_topic_that_appears_after_it_has_started() {
     on_mock_5(|site| {
         let queue = site.queue();

@@ -67,8 +67,7 @@ fn a_handler_that_times_out_no_longer_keeps_its_message() {
 
 #[test]
 fn the_messages_of_a_lost_reply_return_under_their_own_topic() {
-    // On the second engine, the check after a lost connection steps the group back, and they come as first attempts.
-    on_mock_5(|site| {
+    on_both_pop_engines(|site| {
         let queue = site.queue();
         site.send(&queue, 0..5);
         site.mock().script("broker-a", POP, 1, Fault::CloseAfter).unwrap();

@@ -9,7 +9,7 @@ use crate::address::is_proxied;
 use crate::config::Model;
 use crate::consumer::assignment::{Home, pop_refusal};
 use crate::consumer::context::{Backoff, Context};
-use crate::consumer::marks::Steward;
+use crate::consumer::marks::{Beginning, Steward};
 use crate::consumer::pop::placement::{self, Doubts, Placement, Question, Setting};
 use crate::consumer::pop::request::Purpose;
 use crate::consumer::pop::{Shared, Surroundings};
@@ -68,15 +68,26 @@ impl Phase {
     }
 }
 
+/// What a queue leaves to the next one on its broker, which may come back without its last messages.
+pub(in crate::consumer::pop) struct Legacy {
+    beginning: Option<Beginning>,
+    landmarks: Landmarks,
+    doubts: Doubts,
+}
+
 impl PopQueue {
-    /// What the next queue on this broker should check, if this one has lost the broker.
-    pub fn bequeath(&mut self) -> Option<Landmarks> {
-        self.phase.doubts().has_lost_broker.then(|| std::mem::take(&mut self.landmarks))
+    pub fn bequeath(&mut self) -> Legacy {
+        Legacy {
+            beginning: self.beginning,
+            landmarks: std::mem::take(&mut self.landmarks),
+            doubts: self.phase.doubts(),
+        }
     }
 
-    pub fn inherit(&mut self, landmarks: Landmarks) {
-        self.landmarks = landmarks;
-        self.phase = Phase::Connecting(Doubts { has_lost_broker: true, ..Doubts::default() });
+    pub fn inherit(&mut self, legacy: Legacy) {
+        self.beginning = legacy.beginning;
+        self.landmarks = legacy.landmarks;
+        self.phase = Phase::Connecting(legacy.doubts);
     }
 
     pub(super) fn open(
@@ -89,9 +100,7 @@ impl PopQueue {
         // A slave cannot note what it has handed out.
         let home = broker.and_then(|broker| shared.nodes.home(broker)).filter(|home| home.is_master);
         if home != self.home {
-            let mut doubts = self.phase.doubts();
-            doubts.has_lost_broker |= self.home.is_some();
-            self.phase = Phase::Connecting(doubts);
+            self.phase = Phase::Connecting(self.phase.doubts());
             self.address = home.as_ref().map(|home| home.address.clone()).or(self.address.take());
             self.home = home;
         }
@@ -143,8 +152,8 @@ impl PopQueue {
         let old = self.beginning.replace(new);
         let mut doubts = self.phase.doubts();
         doubts.has_probed |= new.probes != old.map_or(0, |old| old.probes);
-        doubts.has_new_origin |= old.is_some_and(|old| old.mark.origin != new.mark.origin);
-        if doubts != self.phase.doubts() {
+        doubts.has_new_origin |= old.is_some_and(|old| old.mark.stamp() != new.mark.stamp());
+        if doubts != self.phase.doubts() || old.is_some_and(|old| old != new) {
             self.phase = Phase::Connecting(doubts);
         }
         true

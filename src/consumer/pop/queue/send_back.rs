@@ -6,12 +6,12 @@
 use super::PopQueue;
 use crate::consumer::context::Context;
 use crate::consumer::pop::Shared;
-use crate::consumer::pop::held::{End, Fate, Popped, Standing, State};
-use crate::consumer::pop::request::{Purpose, StoreWay};
+use crate::consumer::pop::held::{End, Popped, Standing, State};
+use crate::consumer::pop::request::Purpose;
 use crate::consumer::retry_levels::{delay_of, level_after};
+use crate::consumer::send_back::{Answer, Fate, StoreWay};
 use crate::error::{Error, ErrorCode, Result};
-use crate::wire::codes::response;
-use crate::wire::{Frame, properties, send_back};
+use crate::wire::{Frame, properties};
 
 impl PopQueue {
     pub(super) fn store_again(&mut self, number: u64, fate: Fate, shared: &mut Shared, cx: &mut Context<'_>) {
@@ -49,16 +49,8 @@ impl PopQueue {
         else {
             return;
         };
-        let (record, group, topic) = (message.stored.record(), cx.member.group(), &cx.topics[self.topic]);
-        let level = if let Fate::Retry { level } = fate { Some(level) } else { None };
-        let frame = match way {
-            StoreWay::Send => {
-                send_back::send_request(group, &record, topic.name.as_bytes(), level, message.attempt())
-                    .body(message.stored.chunk.bytes.slice_ref(record.body))
-            }
-            StoreWay::SendBack => send_back::request(group, &record, level),
-            StoreWay::CheckSendBack => send_back::check_request(group, &record),
-        };
+        let topic = cx.topics[self.topic].name.as_bytes();
+        let frame = way.request(cx.member.group(), &message.stored, fate, topic, message.attempt());
         self.send(frame, Purpose::Store { number, way }, shared);
     }
 
@@ -75,44 +67,21 @@ impl PopQueue {
             // The copy may exist, so the other way could make a second one.
             Err(error) => return self.keep_unstored(number, fate, error, cx),
         };
-        match (way, reply.header.code) {
-            (
-                StoreWay::Send,
-                response::SUCCESS | response::FLUSH_DISK_TIMEOUT..=response::FLUSH_SLAVE_TIMEOUT,
-            ) => self.finish_stored(number, fate, cx),
-            (StoreWay::Send, _) => self.request_copy(number, StoreWay::SendBack, shared, cx),
-            (StoreWay::SendBack, response::SUCCESS) => {
-                self.request_copy(number, StoreWay::CheckSendBack, shared, cx)
+        match way.answer(&reply, address) {
+            Answer::Stored => self.finish_stored(number, fate, cx),
+            Answer::NeedsCheck => self.request_copy(number, StoreWay::CheckSendBack, shared, cx),
+            Answer::Refused(_) if way == StoreWay::Send => {
+                self.request_copy(number, StoreWay::SendBack, shared, cx)
             }
-            (StoreWay::CheckSendBack, response::SUCCESS) => {
-                let why = "the group's retryQueueNums is 0, so the broker discards what is sent back";
-                self.keep_unstored(number, fate, Error::new(ErrorCode::GroupMisconfigured, why), cx)
-            }
-            (StoreWay::CheckSendBack, _) if send_back::found_no_record(&reply) => {
-                self.finish_stored(number, fate, cx)
-            }
-            _ => self.keep_unstored(number, fate, reply.refusal(address), cx),
+            Answer::Refused(error) => self.keep_unstored(number, fate, error, cx),
         }
     }
 
     fn finish_stored(&mut self, number: u64, fate: Fate, cx: &mut Context<'_>) {
-        let why_dead = match fate {
-            Fate::Retry { .. } => None,
-            Fate::Exhausted => {
-                self.held.get(number).map(|message| format!("it failed {} times", message.attempt()))
-            }
-            Fate::Rejected => Some("its handler said so".into()),
-            Fate::Unreadable => Some("it cannot be read".into()),
-        };
-        match why_dead {
+        match self.held.get(number).and_then(|message| fate.obituary(message.attempt())) {
             None => cx.meters.totals.retried += 1,
-            Some(why) => {
-                self.report_message(
-                    number,
-                    ErrorCode::DeadLettered,
-                    &format!("is now a dead letter: {why}"),
-                    cx,
-                );
+            Some(text) => {
+                self.report_message(number, ErrorCode::DeadLettered, &text, cx);
                 cx.meters.totals.dead_lettered += 1;
             }
         }
@@ -125,7 +94,7 @@ impl PopQueue {
         cx.meters.totals.retried += 1;
         let Some(message) = self.held.get_mut(number) else { return };
         if !self.is_ordered {
-            let level = if let Fate::Retry { level } = fate { level } else { level_after(1) };
+            let level = fate.retry_level().unwrap_or(level_after(1));
             return self
                 .held
                 .set_state(number, State::Ending(End::GiveBack { after: delay_of(level), is_free: false }));

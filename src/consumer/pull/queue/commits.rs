@@ -48,7 +48,7 @@ impl ProcessQueue {
             Next::WaitUntil(time) => cx.wake_at(time),
             Next::WriteBookmark(bookmark) => {
                 let place = Bookmark::queue(cx.member.group(), &self.queue);
-                let value = bookmark.encode(&self.queue.topic, self.origin);
+                let value = bookmark.encode(&self.queue.topic, self.stamp);
                 let request = Request::Queue(self.key, QueueRequest::Bookmark);
                 env.shared.brokers.update_offset(&keeper, &place, value, request, cx);
             }
@@ -117,7 +117,7 @@ impl ProcessQueue {
         let marked = in_reach
             .filter(|node| self.info.is_retry || env.topic.origin.is_ready_at(&node.address, node.since));
         self.replicas.follow(marked.cloned().collect());
-        let commit = CopiedCommit { offset, bookmark, origin: self.origin };
+        let commit = CopiedCommit { offset, bookmark, stamp: self.stamp };
         self.replicas.copy((self.key, &self.queue), commit, is_last, brokers, cx)
     }
 

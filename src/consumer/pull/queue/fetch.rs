@@ -84,7 +84,7 @@ impl ProcessQueue {
                 Err(limit) => break limit,
             }
         };
-        let step = self.window.fresh().div_ceil(2).clamp(1, cx.options.pull_batch_size);
+        let step = self.window.fresh().div_ceil(2).clamp(1, self.whole_count(cx));
         self.pacing.resume = Some(Resume {
             at_unfinished: self.window.unfinished.saturating_sub(step),
             at_base: self.window.base + u64::from(step),
@@ -95,6 +95,11 @@ impl ProcessQueue {
             self.report_throttling(limit, env.topic, cx);
             cx.wake_at(cx.now + REPEAT_AFTER);
         }
+    }
+
+    /// How many messages a whole pull asks for.
+    pub(super) fn whole_count(&self, cx: &Context<'_>) -> u32 {
+        self.pipeline.appetite.up_to(cx.options.pull_batch_size)
     }
 
     /// Whether no operator has banned the group from the topic. The broker is asked if that is due.
@@ -136,9 +141,9 @@ impl ProcessQueue {
         let most = match pipeline.exact_bytes {
             Some(_) => 1,
             None if is_long_poll && self.home.as_ref().is_some_and(|home| is_proxied(&home.address)) => {
-                (count_of(PROXIED_HELD_REPLY_BYTES) - 1).clamp(1, options.pull_batch_size)
+                (count_of(PROXIED_HELD_REPLY_BYTES) - 1).clamp(1, self.whole_count(cx))
             }
-            None => options.pull_batch_size.min(gap.len.unwrap_or(u32::MAX)),
+            None => self.whole_count(cx).min(gap.len.unwrap_or(u32::MAX)),
         };
         let whole = most.min(pipeline.stride.unwrap_or(count_of(REPLY_BYTES)));
 
@@ -236,7 +241,7 @@ impl ProcessQueue {
 
     fn reach_of(&self, count: u32, expected: Usage, cx: &Context<'_>) -> u32 {
         let scan = self.pipeline.scan.filter(|_| expected.messages > 0).unwrap_or(0.0);
-        ((scan * count as f32 / cx.options.pull_batch_size as f32) as u32).max(expected.messages)
+        ((scan * count as f32 / self.whole_count(cx) as f32) as u32).max(expected.messages)
     }
 
     /// A broker sends a reader that is far behind to a slave.

@@ -26,7 +26,7 @@ use crate::wire::codes::response;
 use crate::wire::filter::Filter;
 use crate::wire::flatten::{Flattened, flatten};
 use crate::wire::pull::PullReply;
-use crate::wire::record::Head;
+use crate::wire::record::{self, Head};
 use crate::wire::{FRAME_MAX_BYTES, Frame, properties};
 
 const SLAVE_AVOIDED: Duration = ms(10_000);
@@ -113,6 +113,13 @@ impl ProcessQueue {
                 Some(charge) => {
                     make_ordinary(&pull, &mut reply, &mut frame)?;
                     self.learn_reach(&pull, &reply, cx);
+                    if reply.next < reply.max {
+                        let given = match cx.topics[self.topic].filter {
+                            Filter::All => covered_by(&pull, &reply),
+                            _ => record::stated_offsets(&frame.body).count() as u32,
+                        };
+                        self.pipeline.appetite.learn(pull.asked, given);
+                    }
                     self.pipeline.exact_bytes = None;
                     self.take_messages(&pull, reply, frame.body, charge, env);
                 }
@@ -210,7 +217,7 @@ impl ProcessQueue {
 
     /// Notes how far a pull goes where the queue has more than the broker will give.
     fn learn_reach(&mut self, pull: &Pull, reply: &PullReply, cx: &Context<'_>) {
-        let (covered, batch) = (covered_by(pull, reply), cx.options.pull_batch_size);
+        let (covered, batch) = (covered_by(pull, reply), self.whole_count(cx));
         match cx.topics[self.topic].filter {
             _ if reply.next >= reply.max => {}
             Filter::All if covered < pull.asked || pull.asked == batch => {

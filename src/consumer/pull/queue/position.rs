@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::continuity::Check;
 use super::{Phase, ProcessQueue};
+use crate::address::is_proxied;
 use crate::config;
 use crate::consumer::context::{Backoff, Context};
 use crate::consumer::marks::{Bookmark, Mark};
@@ -14,6 +15,7 @@ use crate::consumer::pull::shared::Env;
 use crate::consumer::pull::window::Window;
 use crate::consumer::pull::{Position, Stretch};
 use crate::consumer::search::Search;
+use crate::consumer::term::{Term, TermQuestion};
 use crate::error::{Error, ErrorCode, Result};
 use crate::time::ms;
 use crate::wire::reports::Place;
@@ -41,6 +43,22 @@ pub(super) struct Reading {
     /// The offset is a 0 that may mean none.
     is_doubtful: bool,
     bookmark: Option<Option<i64>>,
+    /// Is asked for if the bookmark is that of members that popped.
+    term: Option<Term>,
+}
+
+impl Reading {
+    fn learn(&mut self, part: ReadPart, reply: Frame, address: &str) -> Result<()> {
+        match part {
+            ReadPart::Offset => {
+                self.is_doubtful = offsets::may_mean_none(&reply);
+                self.offset = Some(offsets::stored(reply, address)?);
+            }
+            ReadPart::Bookmark => self.bookmark = Some(offsets::stored(reply, address)?),
+            ReadPart::Term(question) => self.term.get_or_insert_default().learn(question, reply, address)?,
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn slave_begins_late(min: i64) -> Error {
@@ -63,8 +81,8 @@ impl ProcessQueue {
     /// Gives up the position if the group turns out to have begun earlier. Returns whether the origin has changed.
     pub(super) fn follow_origin(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
         let mark = env.topic.origin.mark_of(&self.queue.broker);
-        let Some(mark) = mark.filter(|mark| mark.origin != self.origin) else { return false };
-        self.origin = mark.origin;
+        let Some(stamp) = mark.map(Mark::stamp).filter(|stamp| *stamp != self.stamp) else { return false };
+        self.stamp = stamp;
         if self.start.is_some() || self.search.is_some() {
             cx.events.log(&format!("{}: the group began earlier than was known", self.info.queue));
             self.restart(0, false, env, cx);
@@ -77,10 +95,19 @@ impl ProcessQueue {
 
     /// Returns whether the offset and its bookmark have been read.
     pub(super) fn read_offset(&mut self, reading: Reading, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
-        if let Reading { offset: Some(offset), is_doubtful, bookmark: Some(bookmark), .. } = reading {
+        if let Reading { offset: Some(offset), is_doubtful, bookmark: Some(bookmark), term, .. } = reading
+            && term.is_none_or(|term| term.is_read())
+        {
             self.contact.question = None;
             self.contact.question_backoff = Backoff::default();
-            self.weigh_stored(offset, is_doubtful, bookmark, env, cx);
+            let bookmark = bookmark.and_then(|value| Bookmark::decode(value, &self.queue.topic, self.stamp));
+            self.commit.note_stored_bookmark(bookmark);
+            let is_unvouched = term.is_some_and(|term| term.is_new(self.stamp))
+                && offset > bookmark.map(|bookmark| bookmark.offset + 1);
+            if is_unvouched {
+                self.commit.note_void();
+            }
+            self.weigh_stored(offset.filter(|_| !is_unvouched), is_doubtful, bookmark, env, cx);
             return true;
         }
         // A write from before a lost connection would make the answer ambiguous.
@@ -114,14 +141,26 @@ impl ProcessQueue {
         if reading.number != number {
             *reading = Reading { number, ..Reading::default() };
         }
-        let is_doubtful = result.as_ref().is_ok_and(offsets::may_mean_none);
-        match (result.and_then(|reply| offsets::stored(reply, address)), part) {
-            (Ok(stored), ReadPart::Offset) => {
-                reading.offset = Some(stored);
-                reading.is_doubtful = is_doubtful;
-            }
-            (Ok(stored), ReadPart::Bookmark) => reading.bookmark = Some(stored),
-            (Err(error), _) => self.ask_again(error, "reading the offset of", env, cx),
+        if let Err(error) = result.and_then(|reply| reading.learn(part, reply, address)) {
+            return self.ask_again(error, "reading the offset of", env, cx);
+        }
+        let is_popped =
+            reading.bookmark.flatten().is_some_and(|it| Bookmark::is_popped(it, &self.queue.topic));
+        if !is_popped || reading.term.is_some() {
+            return;
+        }
+        if is_proxied(address) {
+            reading.term = Some(Term::IN_DOUBT);
+            return;
+        }
+        reading.term = Some(Term::default());
+        for question in TermQuestion::ALL {
+            let request = Request::Queue(self.key, QueueRequest::Read(number, ReadPart::Term(question)));
+            env.shared.brokers.outbox.send(
+                &address.into(),
+                question.request(cx.member.group(), &self.queue),
+                request,
+            );
         }
     }
 
@@ -135,12 +174,10 @@ impl ProcessQueue {
         &mut self,
         offset: Option<i64>,
         is_doubtful: bool,
-        bookmark: Option<i64>,
+        bookmark: Option<Bookmark>,
         env: &mut Env<'_>,
         cx: &mut Context<'_>,
     ) {
-        let bookmark = bookmark.and_then(|value| Bookmark::decode(value, &self.queue.topic, self.origin));
-        self.commit.note_stored_bookmark(bookmark);
         match bookmark {
             Some(Bookmark::NONE) => self.take_up(offset, env, cx),
             Some(bookmark) => self.contact.check = Some(Check::Stored { offset, bookmark }),

@@ -10,13 +10,13 @@ use crate::config::{Model, Ordering};
 use crate::consumer::context::Context;
 use crate::consumer::delivery::Stored;
 use crate::consumer::pull::records::key_of;
-use crate::consumer::pull::request::{QueueRequest, Request, StoreRequest, StoreWay};
+use crate::consumer::pull::request::{QueueRequest, Request, StoreRequest};
 use crate::consumer::pull::shared::Env;
-use crate::consumer::pull::window::{Fate, Returning, State};
+use crate::consumer::pull::window::{Returning, State};
 use crate::consumer::retry_levels::{FAILURES_WORTH_REPORTING, delay_of, level_after, level_for};
+use crate::consumer::send_back::{Answer, Fate, StoreWay};
 use crate::error::{Error, ErrorCode, Result};
 use crate::time::{Time, back_off, ms};
-use crate::wire::codes::response;
 use crate::wire::{Frame, send_back};
 
 impl ProcessQueue {
@@ -70,7 +70,7 @@ impl ProcessQueue {
                     self.window.set_state(number, State::Returning);
                     match self.ways_to_store(number, returning.fate, env, cx) {
                         Ok((way, next_way)) => {
-                            self.store_again(StoreRequest { number, way, is_check: false, next_way }, env, cx)
+                            self.store_again(StoreRequest { number, way, next_way }, env, cx)
                         }
                         Err(error) => self.keep_unstored(number, error, cx),
                     }
@@ -118,19 +118,13 @@ impl ProcessQueue {
             let error = Error::new(ErrorCode::BrokerUnreachable, "its master is not in the route");
             return self.keep_unstored(request.number, error, cx);
         };
-        let fate = self.window.returning(request.number).map(|returning| returning.fate);
-        let level = if let Some(Fate::Retry { level }) = fate { Some(level) } else { None };
-        let attempts = self.window.attempt(request.number)
-            - u32::from(matches!(fate, Some(Fate::Unwanted | Fate::Skipped)));
+        let fate = self.window.returning(request.number).expect("only such a message is stored").fate;
+        let attempts =
+            self.window.attempt(request.number) - u32::from(matches!(fate, Fate::Unwanted | Fate::Skipped));
         let stored = self.window.stored(request.number).expect("only a finished slot lacks its record");
-        let (record, group) = (stored.record(), cx.member.group());
-        let topic = if self.info.is_retry || level.is_none() { record.first_topic() } else { record.topic };
-        let frame = match request.way {
-            StoreWay::SendBack if request.is_check => send_back::check_request(group, &record),
-            StoreWay::SendBack => send_back::request(group, &record, level),
-            StoreWay::Send => send_back::send_request(group, &record, topic, level, attempts)
-                .body(stored.chunk.bytes.slice_ref(record.body)),
-        };
+        let (record, is_dead) = (stored.record(), fate.retry_level().is_none());
+        let topic = if self.info.is_retry || is_dead { record.first_topic() } else { record.topic };
+        let frame = request.way.request(cx.member.group(), &stored, fate, topic, attempts);
         env.shared.brokers.outbox.send(
             &master.address,
             frame,
@@ -152,64 +146,37 @@ impl ProcessQueue {
             // The copy may exist, so the other way could make a second one.
             Err(error) => return self.keep_unstored(number, error, cx),
         };
-        let error = match (request.way, reply.header.code) {
-            (StoreWay::SendBack, response::SUCCESS) if request.is_check => {
-                let why = "the group's retryQueueNums is 0, so the broker discards what is sent back";
-                let error = Error::new(ErrorCode::GroupMisconfigured, why);
-                // The other way's refusal would hide this cause.
-                cx.events.recurring(address, error.clone(), cx.now);
-                error
+        let error = match request.way.answer(&reply, address) {
+            Answer::Stored => return self.finish_stored(number, fate, env, cx),
+            Answer::NeedsCheck => {
+                return self.store_again(StoreRequest { way: StoreWay::CheckSendBack, ..request }, env, cx);
             }
-            (StoreWay::SendBack, _) if request.is_check && send_back::found_no_record(&reply) => {
-                return self.finish_stored(number, fate, env, cx);
-            }
-            (StoreWay::SendBack, response::SUCCESS) => {
-                return self.store_again(StoreRequest { is_check: true, ..request }, env, cx);
-            }
-            (StoreWay::SendBack, _) if fate == Fate::Unreadable && send_back::found_no_record(&reply) => {
-                self.report_message(
-                    number,
-                    ErrorCode::OffsetOutOfRange,
-                    "expired before it could be dead-lettered",
-                    cx,
-                );
+            Answer::Refused(_)
+                if (request.way, fate) == (StoreWay::SendBack, Fate::Unreadable)
+                    && send_back::found_no_record(&reply) =>
+            {
+                let what = "expired before it could be dead-lettered";
+                self.report_message(number, ErrorCode::OffsetOutOfRange, what, cx);
                 return self.finish(number, env, cx);
             }
-            (
-                StoreWay::Send,
-                response::SUCCESS | response::FLUSH_DISK_TIMEOUT..=response::FLUSH_SLAVE_TIMEOUT,
-            ) => {
-                return self.finish_stored(number, fate, env, cx);
-            }
-            _ => reply.refusal(address),
+            Answer::Refused(error) => error,
         };
+        // The other way's refusal would hide this cause.
+        if error.code() == ErrorCode::GroupMisconfigured {
+            cx.events.recurring(address, error.clone(), cx.now);
+        }
         match request.next_way {
-            Some(way) => {
-                self.store_again(StoreRequest { number, way, is_check: false, next_way: None }, env, cx)
-            }
+            Some(way) => self.store_again(StoreRequest { number, way, next_way: None }, env, cx),
             None => self.keep_unstored(number, error, cx),
         }
     }
 
     fn finish_stored(&mut self, number: u64, fate: Fate, env: &mut Env<'_>, cx: &mut Context<'_>) {
-        let why_dead = match fate {
-            Fate::Retry { .. } => None,
-            Fate::Exhausted => Some(format!("it failed {} times", self.window.attempt(number))),
-            Fate::Rejected => Some("its handler said so".into()),
-            Fate::Unwanted => Some("it is a retry that no member subscribes to any more".into()),
-            Fate::Unreadable => Some("it cannot be read".into()),
-            Fate::Skipped => Some("an administrator skipped it".into()),
-        };
         self.skips.note_stored(self.window.slot(number).offset, fate);
-        match why_dead {
+        match fate.obituary(self.window.attempt(number)) {
             None => cx.meters.totals.retried += 1,
-            Some(why) => {
-                self.report_message(
-                    number,
-                    ErrorCode::DeadLettered,
-                    &format!("is now a dead letter: {why}"),
-                    cx,
-                );
+            Some(text) => {
+                self.report_message(number, ErrorCode::DeadLettered, &text, cx);
                 cx.meters.totals.dead_lettered += 1;
             }
         }

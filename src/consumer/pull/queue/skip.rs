@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::ProcessQueue;
 use crate::consumer::context::Context;
 use crate::consumer::pull::shared::Env;
-use crate::consumer::pull::window::{Fate, HeldToken, Returning, State};
+use crate::consumer::pull::window::{HeldToken, Returning, State};
+use crate::consumer::send_back::Fate;
 use crate::time::{Time, ms};
 use crate::wire::reports::Skipping;
 
