@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import java_package, pythons
+from harness import java_package, pythons, windows
 from harness.admin import Queue
 from harness.native import compile_program
 
@@ -46,6 +46,9 @@ RUNNERS = {
 RELEASE_RUNNERS = {
     f"python-{version.replace('.', '_')}": partial(python_runner, version=version)
     for version in pythons.VERSIONS
+} | {
+    "windows-java": lambda built: windows.java(built.static_library, "Runner"),
+    "windows-python": lambda built: windows.python(built.root / "tests/bindings/runner.py"),
 }
 
 SAMPLE_QUEUE = Queue("broker-b", 1)
