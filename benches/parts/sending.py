@@ -1,4 +1,4 @@
-"""Asynchronous sends, and the time from a send to its handler."""
+"""Asynchronous and synchronous sends, and the time from a send to its handler."""
 
 import statistics
 
@@ -8,6 +8,7 @@ from framework.comparison import CPU, RATE, Case, Comparison, Run
 from framework.tables import Table
 from framework.topics import unique
 
+from harness.admin import Queue
 from harness.processes import HarnessError
 from harness.waiting import wait_until
 
@@ -19,37 +20,62 @@ JAVA_BATCHING = JAVA.variant("batching", *TUNED_JAVA, batch_bytes=128 << 10, win
 MEDIAN = "Median, ms"
 TAIL = "99th percentile, ms"
 _SIZE = 1024
+_CALLERS = 32
+_WARM_UP_MESSAGES = 200_000
 _BATCHING = (C_BATCHING, JNI_BATCHING, JAVA_BATCHING)
+_SINGLY = [Case(JAVA), Case(JAVA_BINARY)]
 
 
 def send(bench: Bench) -> Table:
+    table = _measure(bench, [C, JNI, JAVA, JAVA_BINARY, GO, *_BATCHING], "send")
+    table.compare(RATE, Case(C), _SINGLY, "at least", 4)
+    table.compare(CPU, Case(C), _SINGLY, "at most", 1 / 5)
+    rivals = [*_SINGLY, Case(JAVA_BATCHING)]
+    table.compare(RATE, Case(C_BATCHING), rivals, "at least", 1)
+    table.compare(CPU, Case(C_BATCHING), rivals, "at most", 1 / 3)
+    return table
+
+
+def synchronous(bench: Bench) -> Table:
+    table = _measure(bench, [C, JNI, JAVA, JAVA_BINARY], "send_sync", callers=_CALLERS)
+    table.compare(RATE, Case(C), _SINGLY, "at least", 2)
+    table.compare(CPU, Case(C), _SINGLY, "at most", 1 / 3)
+    return table
+
+
+def _measure(bench: Bench, clients: list[Client], kind: str, **more: int) -> Comparison:
     topic, _ = bench.topics.on_one("speed", 16)
 
-    def stored() -> int:
-        return sum(bench.admin.max_offsets(topic).values())
+    def stored() -> dict[Queue, int]:
+        return bench.admin.max_offsets(topic)
 
-    def run(case: Case, times: int = 1) -> Run:
-        messages = times * (120_000 if case.client in _BATCHING else 40_000) // bench.shrink
-        wanted = stored() + messages + 1
+    def run(client: Client, messages: int) -> Run:
+        messages //= bench.shrink
+        before = stored()
+        wanted = sum(before.values()) + messages + 1
         settings = {"group": unique("speed"), "topics": topic, "messages": messages, "size": _SIZE}
-        with bench.tasks.start(case.client, "send", settings) as task:
+        with bench.tasks.start(client, kind, settings | more) as task:
             task.expect(messages=messages)
             costs = task.costs()
-        wait_until(lambda: stored() >= wanted, "every message to be readable", 20)
-        if extra := stored() - wanted:
+        wait_until(lambda: sum(stored().values()) >= wanted, "every message to be readable", 20)
+        after = stored()
+        if extra := sum(after.values()) - wanted:
             raise HarnessError(f"{extra} messages were stored twice")
+        shares = [after[queue] - before[queue] for queue in after]
+        if client in (C, JNI) and max(shares) - min(shares) > max(1, min(shares) // 100):
+            raise HarnessError(f"the queues are uneven: {shares}")
         return costs
+
+    def measure(case: Case) -> Run:
+        is_fast = case.client.is_ours or case.client in _BATCHING
+        return run(case.client, 120_000 if is_fast else 40_000)
 
     def warm(case: Case) -> None:
         if case.client.is_jvm:
-            run(case, 2 if case.client in _BATCHING else 5)
+            run(case.client, _WARM_UP_MESSAGES)
 
-    table = Comparison(map(Case, [C, JNI, JAVA, JAVA_BINARY, GO, *_BATCHING]), [RATE, CPU])
-    table.measure(bench.options.runs, run, warm)
-    single = [Case(JAVA), Case(JAVA_BINARY)]
-    for ours, rivals in (C, single), (C_BATCHING, [*single, Case(JAVA_BATCHING)]):
-        table.compare(RATE, Case(ours), rivals, "at least", 1)
-        table.compare(CPU, Case(ours), rivals, "at most", 1 / 3)
+    table = Comparison(map(Case, clients), [RATE, CPU])
+    table.measure(bench.options.runs, measure, warm)
     return table
 
 

@@ -161,10 +161,10 @@ options! {
         send_buffer_bytes: usize = "32 MiB", Size(16 << 10), [Live, Java("backPressureForAsyncSendSize")];
         /// The most requests in flight to one broker. Fewer are used while they queue there.
         send_in_flight_max: u32 = "256", Count(1, 10_000), [Live];
-        /// Turns automatic batching on: how long an asynchronous message waits for others to share its request.
-        /// With 0, only messages that wait anyway are batched.
+        /// How long an asynchronous message waits for others to join its batch.
+        /// Unset, none waits, and only those that wait anyway share a request.
         send_linger_ms: Option<Duration> = "", Optional(Millis(0, 10_000)), [Live];
-        /// The size of a full automatic batch.
+        /// The most that one request carries of messages that were sent one by one. With 1, each goes alone.
         send_batch_max_bytes: usize = "128 KiB", Size(1), [Live];
         /// A larger body or batch is refused. Keep it equal to the brokers' `maxMessageSize`. Near 16 MiB, they also need a higher `com.rocketmq.remoting.frameMaxLength`, or drop the connection.
         message_max_bytes: usize = "4 MiB", Size(1), [Java("maxMessageSize")];

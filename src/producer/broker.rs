@@ -17,6 +17,14 @@ const WINDOW_LEAST: u32 = 4;
 const QUEUEING_LIMIT: Duration = ms(80);
 /// Keeps large messages from spending their deadlines behind one another.
 const IN_FLIGHT_MAX_BYTES: usize = 2 << 20;
+/// The bytes in flight up to which messages share requests. It grows only while they are stored promptly, since on a
+/// slow path requests that are large from the start would time out.
+const SHARING_WINDOW_FIRST: usize = 16 << 10;
+const SHARING_WINDOW_LEAST: usize = 2 << 10;
+/// A shared request is a copy made on the I/O thread, and an allocator keeps each thread's freed memory apart.
+const SHARING_PART_OF_BUFFER: usize = 16;
+/// If their requests fail, this many can still be sent one by one in the time that they have left.
+const PASSENGERS_MAX: usize = 2048;
 /// How long a failure counts against health when nothing but the next send would show that it is over.
 pub(super) const FAILURE_COUNTS_FOR: Duration = ms(30_000);
 
@@ -50,6 +58,9 @@ pub(super) struct Broker {
     quickest: Duration,
     in_flight: u32,
     in_flight_bytes: usize,
+    /// The messages in flight that share another's request.
+    passengers: usize,
+    sharing_window: usize,
     /// The last reply, or the first request since there was none in flight.
     progressed: Time,
     /// The ordinal of its release, once it has answered on this connection.
@@ -80,6 +91,8 @@ impl Default for Broker {
             quickest: Duration::MAX,
             in_flight: 0,
             in_flight_bytes: 0,
+            passengers: 0,
+            sharing_window: SHARING_WINDOW_FIRST,
             progressed: Time::ZERO,
             version: None,
             wants_version: false,
@@ -168,21 +181,31 @@ impl Broker {
     }
 
     pub fn has_room(&self, options: &Options) -> bool {
-        self.in_flight < self.window.min(options.send_in_flight_max)
+        // Past the room for sharing, the window counts messages. So no fewer are in flight than if all went alone.
+        let counted = self.in_flight as usize + if self.sharing_bytes() == 0 { self.passengers } else { 0 };
+        counted < self.window.min(options.send_in_flight_max) as usize
             && self.in_flight_bytes < IN_FLIGHT_MAX_BYTES
     }
 
-    pub fn begin(&mut self, bytes: usize, now: Time) {
+    /// How large a shared request may be now.
+    pub fn sharing_bytes(&self) -> usize {
+        let has_room = self.in_flight_bytes < self.sharing_window && self.passengers < PASSENGERS_MAX;
+        if has_room { self.sharing_window / 2 } else { 0 }
+    }
+
+    pub fn begin(&mut self, bytes: usize, passengers: usize, now: Time) {
         if self.in_flight == 0 {
             self.progressed = now;
         }
         self.in_flight += 1;
         self.in_flight_bytes += bytes;
+        self.passengers += passengers;
     }
 
-    pub fn end(&mut self, bytes: usize) {
+    pub fn end(&mut self, bytes: usize, passengers: usize) {
         self.in_flight -= 1;
         self.in_flight_bytes -= bytes;
+        self.passengers -= passengers;
     }
 
     pub fn heard(&mut self, version: i32, now: Time) {
@@ -191,16 +214,16 @@ impl Broker {
         self.probe_error = None;
     }
 
-    /// A send made at `sent` was stored.
-    pub fn stored(&mut self, sent: Time, options: &Options, now: Time) {
+    /// A send of `bytes` made at `sent` was stored.
+    pub fn stored(&mut self, bytes: usize, sent: Time, options: &Options, now: Time) {
         let latency = now - sent;
         // With so few in flight, the time is the path's and not a queue's.
         let is_unloaded = self.window == WINDOW_LEAST && sent >= self.narrowed;
         self.quickest = if is_unloaded { latency } else { latency.min(self.quickest) };
         if latency - self.quickest > QUEUEING_LIMIT {
             self.narrow(sent, now);
-        } else if self.in_flight >= self.window / 2 && latency - self.quickest < QUEUEING_LIMIT / 2 {
-            self.window = (self.window + 1).min(options.send_in_flight_max.max(WINDOW_LEAST));
+        } else if latency - self.quickest < QUEUEING_LIMIT / 2 {
+            self.widen(bytes, options);
         }
         if latency < options.send_slow_ms {
             self.slow_rounds = 0;
@@ -237,9 +260,22 @@ impl Broker {
         }
     }
 
+    /// A window that is mostly unused has not been tested.
+    fn widen(&mut self, stored_bytes: usize, options: &Options) {
+        if self.in_flight >= self.window / 2 {
+            self.window = (self.window + 1).min(options.send_in_flight_max.max(WINDOW_LEAST));
+        }
+        if self.in_flight_bytes + stored_bytes >= self.sharing_window / 2 {
+            let most = options.send_buffer_bytes / SHARING_PART_OF_BUFFER;
+            self.sharing_window = (self.sharing_window + stored_bytes)
+                .min(most.clamp(SHARING_WINDOW_FIRST, IN_FLIGHT_MAX_BYTES));
+        }
+    }
+
     fn narrow(&mut self, sent: Time, now: Time) {
         if sent >= self.narrowed {
             self.window = (self.window / 2).max(WINDOW_LEAST);
+            self.sharing_window = (self.sharing_window / 2).max(SHARING_WINDOW_LEAST);
             self.narrowed = now;
         }
     }

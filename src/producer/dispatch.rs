@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::broker::{Broker, Standing};
-use super::lane::LaneId;
+use super::lane::{LaneId, Seats};
 use super::parcel::{Destination, Kind};
 use super::topic::TEMPLATE;
 use super::topic_type::TopicType;
@@ -25,9 +25,10 @@ const FIRST_VERSION_WITH_TIMERS: i32 = crate::wire::codes::VERSION_5;
 const EXPIRY_SPACING: Duration = ms(20);
 /// How long one-way messages go without a request that shows whether the broker still reads.
 const ONE_WAY_CHECK_AFTER: Duration = ms(100);
+const SHARED_MAX_MESSAGES: usize = 256;
 
 impl Sender {
-    /// Zero unless batches are made automatically.
+    /// Zero unless batches linger.
     pub(super) fn batch_max_bytes(&self) -> usize {
         let options = &self.options;
         options.send_linger_ms.map_or(0, |_| options.send_batch_max_bytes.min(options.message_max_bytes))
@@ -129,11 +130,32 @@ impl Sender {
         if let Some(why) = unsupported(parcel.kind, broker, &address) {
             return self.fail_in_order(id, parcel, Error::new(ErrorCode::Unsupported, why));
         }
-        if id.queue.is_some() {
-            lane.hold_keys(&parcel);
-        } else {
-            topic.take_turn();
+        let pass = topic.passes.get(&address).filter(|pass| pass.admits(&parcel));
+        if parcel.is_shared() && pass.is_none() {
+            return lane.push_front_apart(parcel);
         }
+        let keeps_order = id.queue.is_some();
+        if keeps_order {
+            lane.hold_keys(&parcel);
+        }
+        if let Some(pass) = pass.filter(|_| batch_bytes == 0) {
+            let allowance =
+                if keeps_order { usize::MAX } else { topic.rota.allowance(1 + lane.waiting(), now) };
+            let most_bytes = self.options.send_batch_max_bytes.min(self.options.message_max_bytes);
+            let seats = Seats {
+                messages: allowance.min(SHARED_MAX_MESSAGES),
+                bytes: broker.sharing_bytes().min(most_bytes),
+                keeps_order,
+            };
+            let companions = lane.pop_companions(&parcel, pass, &seats);
+            if !companions.is_empty() {
+                parcel = parcel.share_with(companions, &pass.stamp, &self.meter);
+            }
+        }
+        if !keeps_order {
+            topic.rota.take(1 + parcel.passengers(), now);
+        }
+        let earlier_deadline = parcel.deadline;
         parcel.deadline = parcel.deadline.min(now + self.options.send_timeout_ms);
         let retries_left = parcel.retries(&self.options).saturating_sub(parcel.tried().len() as u32);
         // Giving up early helps only if there is a better place to go.
@@ -167,12 +189,13 @@ impl Sender {
         if parcel.is_one_way() && !tries_type {
             frame.header.set_one_way();
         }
-        broker.begin(parcel.encoded.len(), now);
+        broker.begin(parcel.encoded.len(), parcel.passengers(), now);
         let flight = self.flights.insert(Flight {
             parcel,
             lane: id.clone(),
             queue,
             sent: now,
+            earlier_deadline,
             topic_type,
             tries_type,
         });

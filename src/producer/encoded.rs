@@ -1,6 +1,6 @@
 //! A parcel's bytes, which count against the send buffer.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -29,10 +29,19 @@ struct Counted {
 }
 
 impl Encoded {
-    pub fn new(bytes: Vec<u8>, extra_charge: usize, meter: &Meter) -> Encoded {
-        let charge = bytes.len() + extra_charge;
+    pub fn new(bytes: Vec<u8>, charge: usize, meter: &Meter) -> Encoded {
         meter.0.fetch_add(charge, Ordering::Relaxed);
         Encoded { growing: Some(Counted { bytes, charge, meter: meter.clone() }), shared: Bytes::new() }
+    }
+
+    /// Zero once they have been given to a socket.
+    pub fn charge(&self) -> usize {
+        self.growing.as_ref().map_or(0, |counted| counted.charge)
+    }
+
+    /// A view, which keeps the whole counted.
+    pub fn part(&mut self, range: Range<usize>) -> Encoded {
+        Encoded { growing: None, shared: self.share().slice(range) }
     }
 
     pub fn extend(&mut self, more: &[u8]) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::parcel::Parcel;
+use super::sharing::Pass;
 use crate::queue::Queue;
 use crate::time::{Time, ms};
 
@@ -18,6 +19,14 @@ pub(super) struct LaneId {
     pub topic: Arc<str>,
     /// None for messages that may go to any queue, and for all while the topic has no route.
     pub queue: Option<Arc<Queue>>,
+}
+
+/// What a shared request may hold.
+pub(super) struct Seats {
+    pub messages: usize,
+    pub bytes: usize,
+    /// Each key gets one, so that a request that is repeated takes no key back to an earlier message.
+    pub keeps_order: bool,
 }
 
 #[derive(Default)]
@@ -38,6 +47,10 @@ impl Lane {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.parcels.len()
     }
 
     pub fn is_unused(&self) -> bool {
@@ -72,6 +85,31 @@ impl Lane {
         }
         first.mergeable = false;
         Some(first)
+    }
+
+    /// Takes the next parcels that may share a request with `first`, whose key is already held, and holds theirs.
+    pub fn pop_companions(&mut self, first: &Parcel, pass: &Pass, seats: &Seats) -> Vec<Parcel> {
+        let (mut companions, mut bytes) = (Vec::new(), first.encoded.len() + pass.stamp.len());
+        while let Some(next) = self.front().filter(|_| companions.len() + 1 < seats.messages) {
+            bytes += next.encoded.len() + pass.stamp.len();
+            if bytes > seats.bytes
+                || !first.is_in_step_with(next)
+                || !pass.admits(next)
+                || self.must_wait(next)
+            {
+                break;
+            }
+            companions.extend(self.pop_front());
+            if let Some(last) = companions.last().filter(|_| seats.keeps_order) {
+                self.hold_keys(last);
+            }
+        }
+        companions
+    }
+
+    /// Puts the messages of a shared request back, each by itself.
+    pub fn push_front_apart(&mut self, shared: Parcel) {
+        shared.into_singles().into_iter().rev().for_each(|single| self.push_front(single));
     }
 
     /// Adds the parcel to the last batch, if it fits. Doing so now, while it is in the cache of the thread that

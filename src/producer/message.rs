@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::ids::MessageId;
 use super::parcel::{Contents, Kind, Target};
+use super::sharing::Sharing;
 use crate::config::Options;
 use crate::error::{Error, ErrorCode, Result};
 use crate::names::{Namespace, check_topic};
@@ -168,16 +169,9 @@ impl<'a> OutgoingMessage<'a> {
         })
     }
 
-    /// Ends with room for the message id.
-    fn encode_properties(&self) -> Result<String> {
+    fn encode_own_properties(&self) -> Result<String> {
         let mut encoded = String::with_capacity(128);
-        let mut push = |name: &str, value: &str| {
-            if !value.is_empty() {
-                check_separators(name, value)?;
-                properties::push(&mut encoded, name, value);
-            }
-            Ok::<_, Error>(())
-        };
+        let mut push = |name: &str, value: &str| push_checked(&mut encoded, name, value);
         let is_replaced = |name: &[u8]| self.properties.iter().any(|own| own.0.as_bytes() == name);
         for (name, value) in properties::iter(self.inherited) {
             match (str::from_utf8(name), str::from_utf8(value)) {
@@ -190,6 +184,12 @@ impl<'a> OutgoingMessage<'a> {
             check_name(name, value)?;
             push(name, value)?;
         }
+        Ok(encoded)
+    }
+
+    /// Adds RocketMQ's properties to the sender's own, and ends with room for the message id.
+    fn complete_properties(&self, mut encoded: String) -> Result<String> {
+        let mut push = |name: &str, value: &str| push_checked(&mut encoded, name, value);
         push(TAGS, self.tags)?;
         push(KEYS, self.keys)?;
         push(SHARDING_KEY, self.sharding_key)?;
@@ -260,7 +260,11 @@ impl Packer {
             contents.sys_flag = compressed.as_ref().and(self.codec).map_or(0, Codec::sys_flag);
             contents.mergeable = message.due == Due::Now && compressed.is_none() && takes_batches(topic);
             let body = compressed.as_deref().unwrap_or(message.body);
-            contents.push(message.flag, body, &message.encode_properties()?, message.sharding_key);
+            let own = message.encode_own_properties()?;
+            if contents.mergeable {
+                contents.sharing = Sharing::of(own.as_bytes(), message.keys);
+            }
+            contents.push(message.flag, body, &message.complete_properties(own)?, message.sharding_key);
             return Ok((topic, contents));
         }
         for (index, message) in messages.iter().enumerate() {
@@ -274,7 +278,7 @@ impl Packer {
                 contents.push(
                     message.flag,
                     message.body,
-                    &message.encode_properties()?,
+                    &message.complete_properties(message.encode_own_properties()?)?,
                     message.sharding_key,
                 );
                 self.check_size("batch up to here", contents.len())
@@ -304,6 +308,7 @@ impl Packer {
         let (topic, mut contents) = self.pack(std::slice::from_ref(message), queues)?;
         contents.kind = kind;
         contents.mergeable = false;
+        contents.sharing = Sharing::Never;
         Ok((topic, contents))
     }
 
@@ -332,6 +337,14 @@ impl Packer {
 
 pub(crate) fn check_property(name: &str, value: &str) -> Result<()> {
     check_name(name, value).and_then(|()| check_separators(name, value))
+}
+
+fn push_checked(encoded: &mut String, name: &str, value: &str) -> Result<()> {
+    if !value.is_empty() {
+        check_separators(name, value)?;
+        properties::push(encoded, name, value);
+    }
+    Ok(())
 }
 
 fn check_name(name: &str, value: &str) -> Result<()> {

@@ -2,7 +2,8 @@
 //!
 //! A message is packed on its sender's thread and accepted into a lane: its queue's, or its topic's if any
 //! queue will do. `dispatch` takes parcels from the lanes in turn, as far as brokers have room. `replies` ends
-//! each attempt with results, or puts the parcel back at the front of its lane.
+//! each attempt with results, or puts the parcel back at the front of its lane. Messages that wait together leave as
+//! one parcel, where `sharing` allows it.
 //!
 //! `transactions` and `requests` follow their messages after the send. `registration` keeps the producer known to the
 //! brokers that must reach it for those two.
@@ -23,7 +24,9 @@ mod receipt;
 mod registration;
 mod replies;
 mod requests;
+mod rota;
 mod routing;
+mod sharing;
 mod stats;
 mod topic;
 mod topic_type;
@@ -37,6 +40,8 @@ mod health_tests;
 mod key_tests;
 #[cfg(all(test, feature = "mock"))]
 pub(crate) mod rig;
+#[cfg(all(test, feature = "mock"))]
+mod sharing_tests;
 #[cfg(all(test, feature = "mock"))]
 mod tests;
 #[cfg(all(test, feature = "mock"))]
@@ -120,6 +125,8 @@ struct Flight {
     lane: LaneId,
     queue: Arc<Queue>,
     sent: Time,
+    /// The parcel's, before this attempt shortened it.
+    earlier_deadline: Time,
     /// What the topic's type was taken to be.
     topic_type: TopicType,
     /// Its reply will tell the topic's type.

@@ -1,6 +1,8 @@
 //! The messages of one request, from their acceptance to their results.
 
 use std::hash::BuildHasher;
+use std::mem::discriminant;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut};
@@ -9,11 +11,12 @@ use rustc_hash::FxBuildHasher;
 use super::encoded::{Encoded, Meter};
 use super::ids::{MessageId, MessageIds};
 use super::receipt::SendReceipt;
+use super::sharing::Sharing;
 use super::topic_type::{TopicType, key_alone, with_key_renamed};
 use crate::config::Options;
 use crate::error::Error;
 use crate::machine::Address;
-use crate::time::Time;
+use crate::time::{Time, ms};
 use crate::wire::codes::request;
 use crate::wire::send::SendHeader;
 use crate::wire::{Frame, transaction};
@@ -23,7 +26,7 @@ const ENTRY_HEAD_BYTES: usize = 20;
 /// Keeps the reply, which lists an id for each message, small.
 const BATCH_MAX_MESSAGES: usize = 1024;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Target {
     Any,
     /// Java's hash of the sharding key.
@@ -83,8 +86,9 @@ pub(crate) struct Contents {
     pub(super) target: Target,
     pub(super) sys_flag: i32,
     pub(super) kind: Kind,
-    /// May join an automatic batch.
+    /// May join a batch that lingers.
     pub(super) mergeable: bool,
+    pub(super) sharing: Sharing,
 }
 
 impl Contents {
@@ -98,6 +102,7 @@ impl Contents {
             sys_flag: 0,
             kind: Kind::Plain,
             mergeable: false,
+            sharing: Sharing::Never,
         }
     }
 
@@ -138,6 +143,11 @@ pub(super) struct Parcel {
     sys_flag: i32,
     pub kind: Kind,
     pub mergeable: bool,
+    pub sharing: Sharing,
+    /// Its messages were sent one by one, and not as a batch.
+    is_joined: bool,
+    /// Only for messages that share a request: what was added to the properties of each.
+    pub stamp: Option<Arc<str>>,
     pub accepted: Time,
     pub deadline: Time,
     /// None until the first attempt ends, which keeps the usual parcel small.
@@ -152,7 +162,7 @@ pub(super) struct Destination<'a> {
     pub queue_id: i32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct History {
     /// One for each attempt.
     pub tried: Vec<Address>,
@@ -171,7 +181,8 @@ impl Parcel {
         meter: &Meter,
         now: Time,
     ) -> Parcel {
-        let Contents { mut encoded, mut entries, header_bytes, target, sys_flag, kind, mergeable } = contents;
+        let Contents { mut encoded, mut entries, header_bytes, target, sys_flag, kind, mergeable, sharing } =
+            contents;
         for (index, entry) in (0..).zip(&mut entries) {
             entry.id = ids.next(now);
             entry.sequence = first_sequence + index;
@@ -183,13 +194,17 @@ impl Parcel {
             encoded[entry.end - 1 - MessageId::LEN..entry.end - 1].copy_from_slice(entry.id.as_bytes());
         }
         encoded.shrink_to_fit();
+        let charge = encoded.len() + header_bytes;
         Parcel {
-            encoded: Encoded::new(encoded, header_bytes, meter),
+            encoded: Encoded::new(encoded, charge, meter),
             entries,
             target,
             sys_flag,
             kind,
             mergeable: mergeable && recipient != Recipient::Nobody,
+            sharing: if recipient == Recipient::Nobody { Sharing::Never } else { sharing },
+            is_joined: false,
+            stamp: None,
             accepted: now,
             deadline: Time::NEVER,
             history: None,
@@ -227,9 +242,77 @@ impl Parcel {
     }
 
     pub fn absorb(&mut self, mut other: Parcel) {
+        other.entries.iter_mut().for_each(|entry| entry.end += self.encoded.len());
         self.encoded.extend(&other.encoded);
         self.entries.append(&mut other.entries);
         self.deadline = self.deadline.min(other.deadline);
+        self.sharing = Sharing::Never;
+        self.is_joined = true;
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.stamp.is_some()
+    }
+
+    /// How many of its messages would each have had a request, beside the first.
+    pub fn passengers(&self) -> usize {
+        if self.is_shared() { self.entries.len() - 1 } else { 0 }
+    }
+
+    /// Whether both have yet to be tried, and have one time of birth, one deadline and the same retries.
+    pub fn is_in_step_with(&self, other: &Parcel) -> bool {
+        self.history.is_none()
+            && other.history.is_none()
+            && self.accepted.unix_ms() == other.accepted.unix_ms()
+            && self.deadline.max(other.deadline) - self.deadline.min(other.deadline) <= ms(1)
+            && discriminant(&self.entries[0].recipient) == discriminant(&other.entries[0].recipient)
+    }
+
+    /// Makes one request of this message and others that are in step with it. Each gets `stamp` after its properties.
+    pub fn share_with(self, others: Vec<Parcel>, stamp: &Arc<str>, meter: &Meter) -> Parcel {
+        let all = || std::iter::once(&self).chain(&others);
+        let len = all().map(|parcel| parcel.encoded.len() + stamp.len()).sum();
+        // What was accepted into a full buffer must not overfill it now.
+        let charge = all().map(|parcel| parcel.encoded.charge()).sum::<usize>().min(len);
+        let (mut encoded, mut entries) = (Vec::with_capacity(len), Vec::with_capacity(1 + others.len()));
+        let (mut sharing, mut deadline) = (self.sharing, self.deadline);
+        for parcel in all() {
+            let (up_to_properties, properties) = parcel.encoded.split_at(body_end(&parcel.encoded));
+            encoded.put_u32((parcel.encoded.len() + stamp.len()) as u32);
+            encoded.put_slice(&up_to_properties[4..]);
+            encoded.put_u16((properties.len() - 2 + stamp.len()) as u16);
+            encoded.put_slice(&properties[2..]);
+            encoded.put_slice(stamp.as_bytes());
+            entries.push(Entry { end: encoded.len(), ..parcel.entries[0] });
+            sharing = sharing.max(parcel.sharing);
+            deadline = deadline.max(parcel.deadline);
+        }
+        let (encoded, stamp) = (Encoded::new(encoded, charge, meter), Some(stamp.clone()));
+        Parcel { encoded, entries, sharing, is_joined: true, stamp, deadline, ..self }
+    }
+
+    /// Takes a shared request apart, into messages that go alone from now on.
+    pub fn into_singles(mut self) -> Vec<Parcel> {
+        let (stamp_len, mut start) = (self.stamp.as_ref().map_or(0, |stamp| stamp.len()), 0);
+        let mut history = self.history.take();
+        let mut receipts = history.as_mut().map(|it| std::mem::take(&mut it.receipts)).into_iter().flatten();
+        let single = |entry: Entry| {
+            // Its sizes still count the stamp, but only a batch would carry those.
+            let encoded = self.encoded.part(std::mem::replace(&mut start, entry.end)..entry.end - stamp_len);
+            let mut history = history.clone();
+            history.iter_mut().for_each(|history| history.receipts.extend(receipts.next()));
+            Parcel {
+                entries: vec![Entry { end: encoded.len(), ..entry }],
+                encoded,
+                target: self.target.clone(),
+                sharing: Sharing::Never,
+                is_joined: false,
+                stamp: None,
+                history,
+                ..self
+            }
+        };
+        self.entries.into_iter().map(single).collect()
     }
 
     /// `marks` are more properties, for a single message.
@@ -243,7 +326,10 @@ impl Parcel {
             sys_flag: self.sys_flag | if self.kind == Kind::Half { transaction::PREPARED } else { 0 },
             born_ms: self.accepted.unix_ms(),
         };
-        let frame = header.frame(if batch { request::SEND_BATCH_MESSAGE } else { request::SEND_MESSAGE_V2 });
+        // The field `m` makes it a batch under either code, but the ACL of 4.9 and 5.0 checks only a single send's.
+        let code =
+            if batch && !self.is_joined { request::SEND_BATCH_MESSAGE } else { request::SEND_MESSAGE_V2 };
+        let frame = header.frame(code);
         let (flag, body_end, properties) = self.first_entry();
         let frame = match (batch, topic_type) {
             (false, TopicType::Normal) => frame.text("i", &(with_key_renamed(properties) + marks)),
@@ -264,19 +350,21 @@ impl Parcel {
 
     /// The size of each message's body, and its properties.
     pub fn messages(&self) -> impl Iterator<Item = (usize, &[u8])> {
-        let mut rest = &self.encoded[..];
-        self.entries.iter().map(move |_| {
-            let entry = rest.split_off(..(&rest[..]).get_u32() as usize).expect("the entries are whole");
-            let body_len = (&entry[ENTRY_HEAD_BYTES - 4..]).get_u32() as usize;
-            (body_len, &entry[ENTRY_HEAD_BYTES + body_len + 2..])
+        let mut start = 0;
+        self.entries.iter().map(move |entry| {
+            let entry = &self.encoded[std::mem::replace(&mut start, entry.end)..entry.end];
+            (body_end(entry) - ENTRY_HEAD_BYTES, &entry[body_end(entry) + 2..])
         })
     }
 
     /// The first message's flag, where its body ends, and its properties.
     fn first_entry(&self) -> (i32, usize, &str) {
-        let mut head = &self.encoded[ENTRY_HEAD_BYTES - 8..];
-        let (flag, body_end) = (head.get_i32(), ENTRY_HEAD_BYTES + head.get_u32() as usize);
+        let (flag, body_end) = ((&self.encoded[ENTRY_HEAD_BYTES - 8..]).get_i32(), body_end(&self.encoded));
         let properties = &self.encoded[body_end + 2..self.entries[0].end];
         (flag, body_end, str::from_utf8(properties).expect("properties were text"))
     }
+}
+
+fn body_end(entry: &[u8]) -> usize {
+    ENTRY_HEAD_BYTES + (&entry[ENTRY_HEAD_BYTES - 4..]).get_u32() as usize
 }

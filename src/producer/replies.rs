@@ -31,13 +31,13 @@ impl Sender {
         result: Result<Frame>,
         now: Time,
     ) {
-        let Flight { mut parcel, mut lane, queue, sent, topic_type, tries_type } =
+        let Flight { mut parcel, mut lane, queue, sent, earlier_deadline, topic_type, tries_type } =
             self.flights.remove(flight);
         if lane.queue.is_some() {
             self.lane(lane.clone()).release_keys(&parcel);
         }
         let broker = self.brokers.get_mut(&address).expect("a broker is tracked while it has requests");
-        broker.end(parcel.encoded.len());
+        broker.end(parcel.encoded.len(), parcel.passengers());
         if let Some(real_type) = result.as_ref().ok().and_then(TopicType::named_in)
             && real_type != topic_type
             && parcel.has_sharding_key()
@@ -61,6 +61,7 @@ impl Sender {
         }
         let counts = self.broker_counts.get_mut(&queue.broker).expect("it was just added");
         counts.address = address.clone();
+        let was_answered = result.is_ok();
         let outcome = match result {
             Ok(_) if parcel.is_one_way() && !tries_type => {
                 if broker.unconfirmed.is_empty() {
@@ -77,8 +78,14 @@ impl Sender {
                     let group = self.namespace.strip(&self.group);
                     self.traces.extend(traces::of_send(&parcel, receipts, (&reply, &address), group, now));
                 }
+                if outcome.is_ok()
+                    && !parcel.is_shared()
+                    && let Some(topic) = self.topics.get_mut(&lane.topic)
+                {
+                    topic.note_stored_alone(&reply, &address, parcel.sharing, now);
+                }
                 match &outcome {
-                    Ok(_) => broker.stored(sent, &self.options, now),
+                    Ok(_) => broker.stored(parcel.encoded.len(), sent, &self.options, now),
                     Err(error) if error.is_retriable() => {
                         broker.mark_down(Standing::Poor, Some(error), sent, now)
                     }
@@ -96,6 +103,19 @@ impl Sender {
         }
         counts.stored += outcome.as_ref().map_or(0, |receipts| receipts.len() as u64);
         counts.failed_requests += u64::from(outcome.is_err());
+        // The cause may be one of the messages, or that they came together. So each gets an answer of its own.
+        let must_part = parcel.is_shared()
+            && was_answered
+            && outcome.as_ref().is_err_and(|error| error.code() != ErrorCode::BrokerBusy);
+        if must_part && let Some(topic) = self.topics.get_mut(&lane.topic) {
+            topic.passes.pause(&address, now);
+        }
+        if must_part && !outcome.as_ref().is_err_and(Error::possibly_stored) {
+            // That counts as no attempt.
+            parcel.deadline = earlier_deadline;
+            self.next_expiry = self.next_expiry.min(parcel.deadline);
+            return self.lane(lane).push_front_apart(parcel);
+        }
         // A second copy of a timed message would escape its recall.
         let wants_safer = self.options.send_retry_on_status && !parcel.kind.is_timed();
         let outcome = match outcome {
@@ -152,7 +172,10 @@ impl Sender {
         if !has_untried && lane.paused_until <= now {
             lane.paused_until = now + back_off(attempts, RETRY_PAUSE_FIRST, RETRY_PAUSE_LONGEST);
         }
-        lane.push_front(parcel);
+        match must_part {
+            true => lane.push_front_apart(parcel),
+            false => lane.push_front(parcel),
+        }
     }
 
     pub(super) fn handle_probe_reply(

@@ -6,7 +6,7 @@ use super::*;
 use crate::mock::logic::{Layout, TopicConfig};
 use crate::mock::{Fault, Version};
 use crate::time::ms;
-use crate::wire::codes::request::{SEND_BATCH_MESSAGE, SEND_MESSAGE_V2};
+use crate::wire::codes::request::SEND_MESSAGE_V2;
 
 fn plain() -> OutgoingMessage<'static> {
     OutgoingMessage::new("T", "x")
@@ -21,14 +21,20 @@ const A_FIRST: &str = "zone=here broker_zones=broker-a=here";
 
 #[test]
 fn a_burst_puts_the_same_number_on_every_queue_though_one_broker_is_slower() {
-    let mut rig = Rig::new(2, "");
-    rig.script("broker-b", u32::MAX, Fault::Delay(ms(30)));
-    (0..4000).for_each(|_| _ = rig.send(plain()));
-    rig.settle();
-    let mut counts = BTreeMap::new();
-    rig.cluster.messages("T").into_iter().for_each(|stored| *counts.entry(stored.queue).or_insert(0) += 1);
-    assert_eq!(counts.into_values().collect::<Vec<_>>(), [500; 8]);
-    assert_eq!(rig.sender.buffered_bytes(0), 0);
+    for (options, most_apart) in [("", 4), ("send_batch_max_bytes=1", 0)] {
+        let mut rig = Rig::new(2, options);
+        rig.script("broker-b", u32::MAX, Fault::Delay(ms(30)));
+        (0..4000).for_each(|_| _ = rig.send(plain()));
+        rig.settle();
+        let mut counts = BTreeMap::new();
+        rig.cluster
+            .messages("T")
+            .into_iter()
+            .for_each(|stored| *counts.entry(stored.queue).or_insert(0) += 1);
+        let (least, most) = (counts.values().min().unwrap(), counts.values().max().unwrap());
+        assert!(counts.len() == 8 && most - least <= most_apart, "{counts:?}");
+        assert_eq!((rig.cluster.message_count("T"), rig.sender.buffered_bytes(0)), (4000, 0));
+    }
 }
 
 #[test]
@@ -197,8 +203,7 @@ fn a_master_made_read_only_is_left_out_as_java_leaves_it() {
 
 #[test]
 fn sends_of_one_key_keep_their_order_through_any_faults() {
-    let first_seed = fastrand::u64(..1 << 32);
-    for seed in first_seed..first_seed + 20 {
+    for seed in 0..20 {
         println!("seed {seed}");
         let mut random = fastrand::Rng::with_seed(seed);
         let mut rig = Rig::new(2, ["", "send_linger_ms=3"][seed as usize % 2]);
@@ -260,7 +265,7 @@ fn a_batch_leaves_when_it_is_full_or_has_lingered_or_is_flushed() {
     rig.run(ms(99));
     assert_eq!(rig.results.len(), 1);
     rig.run(ms(2));
-    assert_eq!((rig.results.len(), rig.requests(SEND_BATCH_MESSAGE)), (4, 1));
+    assert_eq!((rig.results.len(), rig.requests(SEND_MESSAGE_V2)), (4, 2));
     // Each takes 65 bytes.
     (0..20).for_each(|_| _ = rig.send(plain()));
     rig.run(ms(2));
@@ -303,7 +308,7 @@ fn batches_that_are_made_while_they_wait_keep_every_message_and_its_time() {
 #[test]
 fn replies_are_left_to_gather_only_behind_many_requests_and_for_a_part_of_a_round_trip() {
     for (sends, longest_rest) in [(16, Duration::ZERO), (200, super::rig::HOP / 8)] {
-        let mut rig = Rig::new(1, "");
+        let mut rig = Rig::new(1, "send_batch_max_bytes=1");
         rig.call(plain()).unwrap();
         (0..sends).for_each(|_| _ = rig.send(plain()));
         let mut rests = Vec::new();
@@ -318,7 +323,7 @@ fn replies_are_left_to_gather_only_behind_many_requests_and_for_a_part_of_a_roun
 
 #[test]
 fn sends_that_outrun_a_sound_broker_expire_unsent() {
-    let mut rig = Rig::new(1, "send_in_flight_max=1 send_async_timeout_ms=1000");
+    let mut rig = Rig::new(1, "send_batch_max_bytes=1 send_in_flight_max=1 send_async_timeout_ms=1000");
     rig.call(plain()).unwrap();
     rig.script("broker-a", 100, Fault::Delay(ms(70)));
     (0..100).for_each(|_| _ = rig.send(plain()));
@@ -360,14 +365,14 @@ fn the_window_keeps_a_slow_brokers_queue_under_200_ms() {
     let (mut now, mut longest) = (Time::ZERO, ms(0));
     for _ in 0..20_000 {
         while broker.has_room(&options) {
-            broker.begin(100, now);
+            broker.begin(100, 0, now);
             queue.push_back(now);
         }
         now += ms(1);
         let sent = queue.pop_front().unwrap();
         longest = longest.max(now - sent);
-        broker.end(100);
-        broker.stored(sent, &options, now);
+        broker.end(100, 0);
+        broker.stored(100, sent, &options, now);
     }
     assert!((ms(20)..ms(200)).contains(&longest), "{longest:?}");
 }

@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use super::order::StoredOrder;
 use super::parcel::Target;
+use super::rota::Rota;
+use super::sharing::{Passes, Sharing};
 use super::topic_type::TopicType;
+use crate::address::is_proxied;
 use crate::cluster::Route;
 use crate::config::Options;
 use crate::error::{Error, ErrorCode, Result};
 use crate::machine::Address;
 use crate::queue::Queue;
 use crate::time::Time;
+use crate::wire::Frame;
 use crate::wire::order_config::OrderConfig;
 
 /// The topic that brokers copy when a send creates one.
@@ -47,7 +51,8 @@ pub(super) struct Topic {
     pub topic_type: TopicType,
     /// How often `key_queues` has changed under keys.
     pub key_moves: u64,
-    turn: usize,
+    pub rota: Rota,
+    pub passes: Passes,
 }
 
 pub(super) struct Master {
@@ -82,7 +87,8 @@ impl Topic {
             has_keys: false,
             topic_type: TopicType::Unknown,
             key_moves: 0,
-            turn: turn as usize,
+            rota: Rota::new(turn as usize),
+            passes: Passes::default(),
         }
     }
 
@@ -115,6 +121,9 @@ impl Topic {
             }
         }
         self.queues.sort_by(|a, b| a.1.cmp(&b.1));
+        self.rota.set_queue_count(self.queues.len());
+        self.passes
+            .retain(|address| self.masters.iter().any(|master| master.address.as_ref() == Some(address)));
         // Java follows the configuration's own order only when it comes in the route, and keys must agree.
         let key_queues: Vec<_> = if in_route.is_some() && !order.brokers.is_empty() {
             order.brokers.iter().flat_map(|(broker, count)| queues_of(&self.name, broker, *count)).collect()
@@ -233,28 +242,41 @@ impl Topic {
         Err(Error::new(ErrorCode::BrokerUnreachable, format!("{why}, and no other queue may stand in")))
     }
 
-    /// Moves on to the next queue of a master with the lowest `rank`. It stays next until [`Topic::take_turn`].
+    /// Moves on to the next queue of a master with the lowest `rank`. It stays next until [`Rota::take`].
     pub fn next_queue<R: Ord>(
         &mut self,
         rank: impl Fn(&Master, &Address) -> R,
     ) -> Result<(&Address, &Arc<Queue>)> {
         let rank_of = |master: &Master| master.address.as_ref().map(|address| rank(master, address));
         let best = self.masters.iter().filter_map(rank_of).min();
+        let mut known_best = None;
         while best.is_some() {
-            self.turn %= self.queues.len();
-            let (at, queue) = &self.queues[self.turn];
+            let (at, queue) = &self.queues[self.rota.current()];
             let master = &self.masters[*at];
             match &master.address {
-                Some(address) if rank_of(master) == best => return Ok((address, queue)),
-                _ if self.is_static() => self.turn += 1,
-                _ => self.turn += (master.queues - queue.id) as usize,
+                Some(address) if known_best == Some(at) || rank_of(master) == best => {
+                    if !self.rota.sits_out() {
+                        return Ok((address, queue));
+                    }
+                    known_best = Some(at);
+                }
+                _ if self.is_static() => self.rota.pass_over(1),
+                _ => self.rota.pass_over((master.queues - queue.id) as usize),
             }
         }
         Err(self.no_master())
     }
 
-    pub fn take_turn(&mut self) {
-        self.turn += 1;
+    /// Takes note that a master has stored a message that came alone.
+    pub fn note_stored_alone(&mut self, reply: &Frame, address: &Address, sharing: Sharing, now: Time) {
+        let cluster = || {
+            let (route, _) = self.route.as_ref()?;
+            Some(&*route.brokers.iter().find(|broker| broker.master() == Some(address))?.cluster)
+        };
+        // A proxy puts its own settings into the reply, which then does not tell what the broker has added.
+        if !is_proxied(address) {
+            self.passes.grant((reply, address), sharing, cluster, now);
+        }
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {

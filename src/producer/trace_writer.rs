@@ -67,6 +67,7 @@ fn sender_options(traced: &Options) -> Options {
         trace: false,
         compression: None,
         send_linger_ms: None,
+        send_batch_max_bytes: 1,
         send_retry_on_status: false,
         message_max_bytes: Options::default().message_max_bytes,
         expected_brokers: Vec::new(),

@@ -7,6 +7,7 @@ from pathlib import Path
 from .children import Children
 from .cluster import Cluster
 from .peers import JavaPeer
+from .processes import HarnessError
 
 _TARGET = Path(__file__).resolve().parents[2] / os.environ.get("CARGO_TARGET_DIR", "target")
 
@@ -28,3 +29,14 @@ def start_sender(
     sender = JavaPeer([*command, *arguments], children.new_files("sender"))
     children.adopt(sender)
     return sender
+
+
+def answered_requests(sender: JavaPeer) -> int:
+    """How many requests with messages brokers have answered, once the sender has finished."""
+    [stopped] = sender.events("stopped")
+    name = "ullage_producer_send_latency_seconds_count"
+    lines = stopped["metrics"].splitlines()
+    counts = [int(line.split()[-1]) for line in lines if line.startswith(name)]
+    if not counts:
+        raise HarnessError(f"the sender's metrics lack {name}")
+    return sum(counts)

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from harness.admin import TOPIC_NOT_FOUND
-from harness.sender import start_sender
+from harness.sender import answered_requests, start_sender
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_java_receives_every_kind_of_send_where_its_receipt_says(
     kinds = [
         ("sync", 1, {}),
         ("sync", 101, {"json_headers": True}),
-        ("async", 102, {}),
+        ("async", 102, {"send_batch_max_bytes": 1}),
         ("batch", 103, {}),
         ("async", 104, {"send_linger_ms": 20, "send_batch_max_bytes": 2000}),
         ("sync", 5000, {"compression": "none"}),
@@ -69,6 +69,28 @@ def test_java_receives_every_kind_of_send_where_its_receipt_says(
     assert {(m["tags"], m["properties"]["城市"]) for m in messages} == {("已支付", "杭州")}
     flags = {record.sys_flag & 0x701 for record in cluster.admin.records(topic)}
     assert flags == {0, 0x101, 0x201, 0x301}
+
+
+@pytest.mark.parametrize("queue_type", [None, "BatchCQ"])
+def test_messages_that_share_a_request_are_stored_like_one_that_came_alone(
+    cluster, sender, topic, wait_until, queue_type
+):
+    [queue] = cluster.admin.create_topic(topic, 1, brokers=["broker-a"], queue_type=queue_type)
+    # One request at a time, so that the first message goes alone and others wait.
+    ours = sender("async", count=500, send_in_flight_max=1, send_async_timeout_ms="5min")
+    sends = ours.finish()
+    assert [send["result"] for send in sends] == ["Ok"] * 500
+    assert answered_requests(ours) < 500
+    wait_until(lambda: cluster.admin.max_offsets(topic)[queue] == 500, "dispatch")
+    records = cluster.admin.records(topic)
+    assert [record.offset for record in records] == list(range(500))
+    alone = records[0]
+    assert "CLUSTER" in alone.properties
+    for send in sends:
+        record = records[send["offset"]]
+        own = {"UNIQ_KEY": send["id"], "KEYS": send["keys"]}
+        assert (record.body, record.sys_flag) == (body(send["keys"], 100), alone.sys_flag)
+        assert record.properties == alone.properties | own
 
 
 @pytest.mark.parametrize("options", [{}, {"send_linger_ms": 5}], ids=["single", "batched"])

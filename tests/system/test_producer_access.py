@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.certificates import make_certificates
-from harness.sender import start_sender
+from harness.sender import answered_requests, start_sender
 
 TOPIC = "granted"
 
@@ -134,6 +134,31 @@ def test_credentials_are_replaced_while_sending_and_no_send_fails(cluster, sende
         ours.wait_until(lambda turn=turn: len(ours.events("send")) > 30 * turn, "more sends")
     ours.close_input()
     assert {send["result"] for send in ours.finish()} == {"Ok"}
+
+
+@pytest.mark.parametrize("options", [{}, {"send_linger_ms": 0}], ids=["shared", "lingering"])
+def test_no_message_gets_past_a_permission_in_the_company_of_others(
+    cluster, sender, topic, wait_until, options
+):
+    cluster.admin.create_topic(topic, 1)
+    options = options | {"send_in_flight_max": 1, "send_buffer_bytes": "64KiB", "size": 10}
+    ours = sender("async", topic=topic, user="admin", count=0, **options)
+
+    def stored():
+        return [send for send in ours.events("send") if send["result"] == "Ok"]
+
+    # From here on it shares requests, and would go on doing so if none of those were refused.
+    ours.wait_until(lambda: len(stored()) >= 200, "sends to be stored")
+    ours.write(
+        "credentials={access_key} {secret_key}\n".format(**vars(cluster.state.users["plain"]))
+    )
+    ours.wait_until(lambda: len(ours.events("send")) > len(stored()), "a refusal")
+    ours.close_input()
+    results = [send.get("code", "Ok") for send in ours.finish()]
+    allowed = results.index("PermissionDenied")
+    assert results == ["Ok"] * allowed + ["PermissionDenied"] * (len(results) - allowed)
+    assert answered_requests(ours) < len(results)
+    wait_until(lambda: sum(cluster.admin.max_offsets(topic).values()) == allowed, "dispatch")
 
 
 @pytest.mark.parametrize("mode", ["create", "delete"])

@@ -111,6 +111,10 @@ impl Cluster {
         mut message: Message,
         now: Time,
     ) -> Outcome {
+        let is_compacted = self.brokers[at.broker].attribute(topic, "cleanup.policy") == Some("COMPACTION");
+        if is_compacted && message.property(properties::KEYS).is_none_or(|keys| keys.trim().is_empty()) {
+            return refuse(response::MESSAGE_ILLEGAL, "a compacted topic takes no message without keys");
+        }
         let mut reply = success();
         message.set("CLUSTER", CLUSTER_NAME);
         if self.settings.version == Version::V5 {
