@@ -1,0 +1,93 @@
+#include "broadcast.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "files.hpp"
+#include "log.hpp"
+#include "official_offsets.hpp"
+
+namespace dropin {
+namespace {
+
+// The official library lets processes of one group and instance share a file. Here each takes the first that is free.
+constexpr int files_max = 256;
+
+// The name of the group on the brokers.
+std::string full_group(const Config &config) {
+    const std::string group = config.get("group"), addresses = config.get("name_servers");
+    std::string space = config.get("namespace");
+    if (const size_t start = addresses.find("MQ_INST_"); space.empty() && start != std::string::npos) {
+        space = addresses.substr(start, addresses.find('.', start) - start);
+    }
+    return space.empty() || group.rfind(space + "%", 0) == 0 ? group : space + "%" + group;
+}
+
+// A file that is removed with this object.
+class Draft {
+public:
+    Draft(const std::string &beside, const std::string &json)
+        : path(beside + ".draft-" + std::to_string(getpid()) + "-" + std::to_string(count++)) {
+        files::make_parents(path);
+        remove(path.c_str());
+        files::append(path, json);
+    }
+    ~Draft() { remove(path.c_str()); }
+
+    const std::string path;
+
+private:
+    static inline std::atomic<unsigned> count{0};
+};
+
+ullage_consumer_t *open(Config &config, const std::string &file, const std::string &instance, bool may_import) {
+    std::optional<Draft> import;
+    config.set("offset_file", file);
+    if (may_import && !files::exists(file)) {
+        if (const auto official = official_offsets::find(full_group(config), instance)) {
+            config.set("offset_import_file", import.emplace(file, official_offsets::read_as_json(*official)).path);
+            log::write(E_LOG_LEVEL_INFO, "going on from the offsets in", official->c_str());
+        }
+    }
+    return output<ullage_consumer_t *>(ullage_consumer_new, config.native_handle());
+}
+
+// A process that starts beside another, as in a deploy, must not begin beyond what that one has read.
+void copy_if_missing(const std::string &original, const std::string &copy) {
+    if (files::exists(copy) || !files::exists(original)) return;
+    const Draft draft(copy, files::read(original));
+    // Unlike a rename, this cannot replace a file that a third process has just made.
+    if (link(draft.path.c_str(), copy.c_str()) != 0 && errno != EEXIST) {
+        throw std::system_error(errno, std::generic_category(), "cannot make " + copy);
+    }
+}
+
+bool is_file_in_use(const Error &failure) {
+    return failure.code() == ULLAGE_ERROR_IO && strstr(failure.what(), "another consumer is using it");
+}
+
+}  // namespace
+
+ullage_consumer_t *new_broadcast_consumer(Config &config, const std::string &given_instance) {
+    const std::string instance = given_instance.empty() ? "DEFAULT" : given_instance;
+    const bool may_import = config.get("offset_import_file").empty();
+    const std::string given_file = config.get("offset_file");
+    if (!given_file.empty()) return open(config, given_file, instance, may_import);
+
+    const std::string stem = files::home() + "/.ullage/librocketmq/" + full_group(config) + "@" + instance + "/";
+    for (int number = 1;; number++) {
+        const std::string file = stem + std::to_string(number) + ".offsets";
+        if (number > 1) copy_if_missing(stem + "1.offsets", file);
+        try {
+            return open(config, file, instance, may_import);
+        } catch (const Error &failure) {
+            if (number == files_max || !is_file_in_use(failure)) throw;
+        }
+    }
+}
+
+}  // namespace dropin
