@@ -13,7 +13,7 @@ from parts import calling, crowd, draining, filtering, headlines, production, re
 
 from harness.launch import FULL_JVM
 
-# The first part warms the JVMs. The last two leave the machine work: writing out, and held pulls.
+# The first part warms the JVMs. The last three leave the machine work: writing out, and held pulls.
 PARTS = {
     "ceiling": draining.ceiling,
     "drain": draining.drain,
@@ -32,6 +32,7 @@ PARTS = {
     "transactions": calling.transactions,
     "requests": calling.requests,
     "send": sending.send,
+    "send-sync": sending.synchronous,
     "idle": resting.idle,
 }
 
