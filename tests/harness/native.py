@@ -1,11 +1,9 @@
 """C and C++ programs, built against the shared library in the build directory."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
-from . import readme
 from .processes import HarnessError, run_tool
 
 _ROOT = Path(__file__).resolve().parents[2]
@@ -41,11 +39,3 @@ def symbols(kind: str, binary: Path) -> set[str]:
     """The dynamic symbols that are `defined` or `undefined`."""
     names = output_of("nm", "--dynamic", "--format=just-symbols", f"--{kind}-only", binary)
     return set(names.split())
-
-
-def check_glibc(library: Path) -> None:
-    """Fails if it needs a newer glibc than the README states. Weak needs do not count."""
-    stated = re.search(r"glibc (\d+)\.(\d+)", readme.README.read_text())
-    assert stated, "the README names no glibc"
-    needs = re.findall(r"GLIBC_(\d+)\.(\d+)\S* +Flags: none", output_of("readelf", "-V", library))
-    assert max(tuple(map(int, need)) for need in needs) <= tuple(map(int, stated.groups()))

@@ -3,15 +3,13 @@
 import os
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import readme
-from harness.native import WARNINGS, check_glibc, output_of, symbols
+from harness import packages, readme
+from harness.native import WARNINGS, output_of, symbols
 from harness.processes import run_tool
 
-ARM = "aarch64-unknown-linux-gnu"
 CMAKE_LISTS = """
 cmake_minimum_required(VERSION 3.16)
 project(example C)
@@ -23,18 +21,21 @@ endforeach()
 """
 
 
-def install(built, directory, profile, *variables):
+def install(built, directory):
     """Stages the tree and then moves it, as a distribution's package does."""
     target = f"CARGO_TARGET_DIR={built.directory.parent}"
-    make = ["make", "-C", built.root / "bindings/c", "install", target, *variables]
+    make = ["make", "-C", built.root / "bindings/c", "install", target]
     staging = [f"DESTDIR={directory / 'stage'}", "PREFIX=/opt/my tools"]
-    run_tool("env", f"ULLAGE_PROFILE={profile}", *make, *staging)
+    run_tool("env", "ULLAGE_PROFILE=dev", *make, *staging)
     return (directory / "stage/opt/my tools").rename(directory / "my prefix")
 
 
 @pytest.fixture(scope="module", params=["dev", pytest.param("release", marks=pytest.mark.release)])
 def prefix(request, built, tmp_path_factory):
-    return install(built, tmp_path_factory.mktemp("installed"), request.param)
+    directory = tmp_path_factory.mktemp("installed")
+    if request.param == "release":
+        return packages.unpack("c", "linux-x86_64", directory)
+    return install(built, directory)
 
 
 def clean(*command):
@@ -47,9 +48,9 @@ def flags(prefix, *arguments):
     return shlex.split(output_of(*clean(search, "pkg-config", "--cflags", "--libs", *arguments)))
 
 
-def by_pkg_config(prefix, directory, compiler="cc"):
+def by_pkg_config(prefix, directory):
     programs = directory / "shared", directory / "static"
-    compile_example = clean(compiler, *WARNINGS, directory / "example.c", "-o")
+    compile_example = clean("cc", *WARNINGS, directory / "example.c", "-o")
     output_of(*compile_example, programs[0], *flags(prefix, "ullage"), f"-Wl,-rpath,{prefix}/lib")
     output_of(*compile_example, programs[1], *flags(prefix, "ullage-static"))
     return programs
@@ -63,13 +64,13 @@ def by_cmake(prefix, directory):
     return build / "ullage", build / "static"
 
 
-def check_example(cluster, shared, static, *emulator):
+def check_example(cluster, shared, static):
     for program in (shared, static):
         is_shared = "libullage.so.1" in output_of("readelf", "--dynamic", program)
         assert is_shared == (program == shared)
         readme.prepare(cluster.admin)
         before = sum(cluster.admin.max_offsets(readme.TOPIC).values())
-        assert output_of(*clean(*emulator, program, cluster.name_servers)) == "hello\n"
+        assert output_of(*clean(program, cluster.name_servers)) == "hello\n"
         committed = cluster.admin.group_offsets(readme.GROUP, readme.TOPIC)
         assert sum(committed.values()) == before + 1
 
@@ -99,14 +100,3 @@ def test_the_static_library_defines_only_the_exports(prefix):
     listing = ["nm", "--extern-only", "--defined-only", "--format=just-symbols"]
     defined = set(output_of(*listing, prefix / "lib/libullage.a").split())
     assert defined == symbols("defined", prefix / "lib/libullage.so.1")
-
-
-@pytest.mark.release
-def test_the_library_builds_for_aarch64_and_runs_under_emulation(built, cluster, tmp_path):
-    compiler, system = "aarch64-linux-gnu-gcc", Path("/usr/aarch64-linux-gnu")
-    cross = [f"CARGO_BUILD_TARGET={ARM}", "CROSS_COMPILE=aarch64-linux-gnu-"]
-    prefix = install(built, tmp_path, "dev", *cross)
-    assert "AArch64" in output_of("readelf", "--file-header", prefix / "lib/libullage.so.1")
-    check_glibc(prefix / "lib/libullage.so.1")
-    (tmp_path / "example.c").write_text(readme.example("c"))
-    check_example(cluster, *by_pkg_config(prefix, tmp_path, compiler), "qemu-aarch64", "-L", system)

@@ -56,7 +56,8 @@ METHOD(void, consumerSettleEach, jlong consumer, jlongArray token_array, jintArr
     SCOPED jlong *tokens = copy_longs(env, token_array, count);
     SCOPED jint *outcomes = copy_ints(env, outcome_array, count);
     SCOPED jlong *delays_ms = copy_longs(env, delay_array, count);
-    CALL(ullage_consumer_settle_each, OBJECT(consumer), (const uint64_t *)tokens, count, outcomes, delays_ms, NULL);
+    CALL(ullage_consumer_settle_each, OBJECT(consumer), (const uint64_t *)tokens, count, outcomes,
+         (const int64_t *)delays_ms, NULL);
 }
 
 METHOD(void, consumerBeginClose, jlong consumer, jlong timeout_ms) {

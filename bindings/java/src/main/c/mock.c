@@ -8,7 +8,7 @@ METHOD(jlong, mockNew, jlongArray level_array, jlong retention_bytes, jint port,
     SCOPED jlong *levels_ms = copy_longs(env, level_array, level_count);
     ullage_mock_options_t options = {
         .struct_size = sizeof options,
-        .delay_levels_ms = levels_ms,
+        .delay_levels_ms = (const int64_t *)levels_ms,
         .delay_level_count = level_count,
         .retention_bytes = retention_bytes,
         .port = port,
