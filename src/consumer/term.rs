@@ -4,10 +4,13 @@
 //! no record vouches for what lies in between. But it loses them only by a restart or by a change of master, and either
 //! ends its *term*. So members leave the term on the broker, and in another one go back to the bookmark.
 
+use std::time::Duration;
+
 use crate::allocate::hash;
 use crate::consumer::marks::{Stamp, term_queue};
 use crate::error::Result;
 use crate::queue::Queue;
+use crate::time::ms;
 use crate::wire::codes::{request, response};
 use crate::wire::reports::{Counters, Epochs};
 use crate::wire::{Frame, fastjson, offsets};
@@ -15,21 +18,26 @@ use crate::wire::{Frame, fastjson, offsets};
 /// Is stored where a broker does not tell its term, and equals none.
 const UNKNOWN: i64 = 1;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum TermQuestion {
-    Boot,
+    /// Their version is new at each start, and at each change of them.
+    Settings,
+    /// They have the time of the start, and need no permission. But a broker walks its whole timer wheel for them.
+    Counters,
     /// A controller changes a node's role without a restart.
     Epoch,
     Stored,
 }
 
 impl TermQuestion {
-    pub const ALL: [TermQuestion; 3] = [TermQuestion::Boot, TermQuestion::Epoch, TermQuestion::Stored];
+    /// Long, since asking again would add to the work of a broker that is behind with these.
+    pub const TIMEOUT: Duration = ms(20_000);
 
     /// Of `queue`, only the topic and the broker count.
     pub fn request(self, group: &str, queue: &Queue) -> Frame {
         match self {
-            TermQuestion::Boot => Frame::request(request::GET_BROKER_RUNTIME_INFO),
+            TermQuestion::Settings => Frame::request(request::GET_BROKER_CONFIG),
+            TermQuestion::Counters => Frame::request(request::GET_BROKER_RUNTIME_INFO),
             TermQuestion::Epoch => Frame::request(request::GET_BROKER_EPOCH_CACHE),
             TermQuestion::Stored => offsets::query(group, &term_queue(group, &queue.topic, &queue.broker)),
         }
@@ -37,52 +45,63 @@ impl TermQuestion {
 }
 
 /// The answers so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Term {
-    boot_ms: Option<Option<i64>>,
-    epoch: Option<i64>,
-    stored: Option<Option<i64>>,
+    pub next_question: Option<TermQuestion>,
+    /// A hash of what tells one start of the broker from another.
+    start: Option<u64>,
+    epoch: i64,
+    stored: Option<i64>,
 }
 
 impl Term {
+    pub const UNREAD: Term =
+        Term { next_question: Some(TermQuestion::Settings), start: None, epoch: 0, stored: None };
     /// For a broker that cannot be asked.
-    pub const IN_DOUBT: Term = Term { boot_ms: Some(None), epoch: Some(0), stored: Some(Some(UNKNOWN)) };
+    pub const IN_DOUBT: Term = Term { next_question: None, stored: Some(UNKNOWN), ..Term::UNREAD };
 
-    /// A refusal is an answer too: at worst it makes the term look new.
-    pub fn learn(&mut self, question: TermQuestion, reply: Frame, address: &str) -> Result<()> {
-        let body = (reply.header.code == response::SUCCESS).then_some(&reply.body[..]);
-        match question {
-            TermQuestion::Boot => {
-                let counters: Counters = body.map(fastjson::from_slice).transpose()?.unwrap_or_default();
-                self.boot_ms = Some(counters.table.get("bootTimestamp").and_then(|text| text.parse().ok()));
-            }
-            TermQuestion::Epoch => {
-                let epochs: Epochs = body.map(fastjson::from_slice).transpose()?.unwrap_or_default();
-                self.epoch = Some(epochs.epoch_list.iter().map(|entry| entry.epoch).max().unwrap_or(0));
-            }
-            TermQuestion::Stored => self.stored = Some(offsets::stored(reply, address)?),
+    /// Takes the reply to the next question. A refusal is an answer too: at worst it makes the term look new.
+    pub fn learn(&mut self, reply: Frame, address: &str) -> Result<()> {
+        if reply.header.code == response::SYSTEM_BUSY {
+            return Err(reply.refusal(address));
         }
+        let body = (reply.header.code == response::SUCCESS).then_some(&reply.body[..]);
+        self.next_question = match self.next_question {
+            Some(TermQuestion::Settings) => {
+                self.start = body.and(reply.header.fields.get("version")).map(hash);
+                Some(if self.start.is_some() { TermQuestion::Epoch } else { TermQuestion::Counters })
+            }
+            Some(TermQuestion::Counters) => {
+                let counters: Counters = body.map(fastjson::from_slice).transpose()?.unwrap_or_default();
+                self.start = counters.table.get("bootTimestamp").map(|time| hash(time));
+                Some(TermQuestion::Epoch)
+            }
+            Some(TermQuestion::Epoch) => {
+                let epochs: Epochs = body.map(fastjson::from_slice).transpose()?.unwrap_or_default();
+                self.epoch = epochs.epoch_list.iter().map(|entry| entry.epoch).max().unwrap_or(0);
+                Some(TermQuestion::Stored)
+            }
+            Some(TermQuestion::Stored) | None => {
+                self.stored = offsets::stored(reply, address)?;
+                None
+            }
+        };
         Ok(())
-    }
-
-    pub fn is_read(&self) -> bool {
-        self.boot_ms.is_some() && self.epoch.is_some() && self.stored.is_some()
     }
 
     /// The stamp is part of it, since a placement under another one counts for nothing.
     fn present(&self, stamp: Stamp) -> Option<i64> {
-        let (boot_ms, epoch) = (self.boot_ms??, self.epoch?);
-        Some((hash(&format!("{boot_ms} {epoch} {stamp}")) >> 3) as i64 + UNKNOWN + 1)
+        Some((hash(&format!("{} {} {stamp}", self.start?, self.epoch)) >> 3) as i64 + UNKNOWN + 1)
     }
 
     /// Whether the group has been placed in this term.
     pub fn is_stored(&self, stamp: Stamp) -> bool {
-        self.present(stamp).is_some_and(|present| self.stored == Some(Some(present)))
+        self.stored.is_some() && self.stored == self.present(stamp)
     }
 
     /// Whether it was last placed in another.
     pub fn is_new(&self, stamp: Stamp) -> bool {
-        self.stored.flatten().is_some() && !self.is_stored(stamp)
+        self.stored.is_some() && !self.is_stored(stamp)
     }
 
     pub fn store(&self, group: &str, queue: &Queue, stamp: Stamp) -> Frame {
@@ -92,27 +111,39 @@ impl Term {
 }
 
 #[cfg(test)]
-#[test]
-fn a_restart_a_change_of_master_and_a_refusal_each_end_the_term() {
+mod tests {
     use serde_json::json;
 
-    let read = |boot: Option<&str>, epoch: i64, stored: i64| {
-        let (mut term, success) = (Term::default(), || Frame::response(response::SUCCESS, 0));
-        let replies = [
-            boot.map_or(Frame::response(response::NO_PERMISSION, 0), |boot| {
-                success().json(&json!({"table": {"bootTimestamp": boot}}))
-            }),
-            success().json(&json!({"epochList": [{"epoch": 1}, {"epoch": epoch}]})),
-            success().number("offset", stored),
-        ];
-        for (question, reply) in TermQuestion::ALL.into_iter().zip(replies) {
-            term.learn(question, reply, "broker").unwrap();
+    use super::*;
+
+    /// The broker tells its `start` in answer to one of the questions, and refuses the other.
+    fn read(telling: TermQuestion, start: &str, epoch: i64, stored: i64) -> Term {
+        let (mut term, success) = (Term::UNREAD, || Frame::response(response::SUCCESS, 0));
+        while let Some(question) = term.next_question {
+            assert!(term.learn(Frame::response(response::SYSTEM_BUSY, 0), "broker").is_err());
+            let reply = match question {
+                TermQuestion::Epoch => {
+                    success().json(&json!({"epochList": [{"epoch": 1}, {"epoch": epoch}]}))
+                }
+                TermQuestion::Stored => success().number("offset", stored),
+                _ if question != telling => Frame::response(response::NO_PERMISSION, 0),
+                TermQuestion::Settings => success().text("version", start),
+                TermQuestion::Counters => success().json(&json!({"table": {"bootTimestamp": start}})),
+            };
+            term.learn(reply, "broker").unwrap();
         }
         term
-    };
-    let stored = read(Some("500"), 2, 0).present(Stamp::PLAIN).unwrap();
-    let is_new = |boot, epoch| read(boot, epoch, stored).is_new(Stamp::PLAIN);
-    assert!(!is_new(Some("500"), 2));
-    assert!(is_new(Some("900"), 2) && is_new(Some("500"), 4) && is_new(None, 2));
-    assert!(Term::IN_DOUBT.is_new(Stamp::PLAIN));
+    }
+
+    #[test]
+    fn a_restart_a_change_of_master_and_a_refusal_each_end_the_term() {
+        for telling in [TermQuestion::Settings, TermQuestion::Counters] {
+            let stored = read(telling, "500", 2, 0).present(Stamp::PLAIN).unwrap();
+            let is_new = |telling, start, epoch| read(telling, start, epoch, stored).is_new(Stamp::PLAIN);
+            assert!(!is_new(telling, "500", 2));
+            assert!(is_new(telling, "900", 2) && is_new(telling, "500", 4));
+            assert!(is_new(TermQuestion::Stored, "500", 2));
+        }
+        assert!(Term::IN_DOUBT.is_new(Stamp::PLAIN));
+    }
 }

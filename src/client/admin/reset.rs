@@ -44,6 +44,8 @@ struct Places {
     is_complete: bool,
     /// Some member could tell, and has not answered in time.
     has_silent_member: bool,
+    /// Members that pop do not move their bookmarks, and go back to them when the broker restarts.
+    is_popping: bool,
 }
 
 impl<'a> Reset<'a> {
@@ -118,6 +120,9 @@ impl Admin {
         let before = self.places(reset)?;
         let offsets = order()?;
         self.reset_replicas(reset, &offsets);
+        if before.is_popping {
+            self.move_bookmarks(reset, reset.master, &offsets)?;
+        }
         let (mut open, began) = (offsets.clone(), Instant::now());
         let mut repeat_at = began + REPEAT_AFTER;
         loop {
@@ -156,8 +161,12 @@ impl Admin {
             .text("jstackEnable", "false")
             .text(asking::RESET, reset.topic);
         let questions = ours.iter().map(|id| (reset.master.clone(), question.clone().text("clientId", id)));
-        let mut places =
-            Places { known: Vec::new(), is_complete: others.is_empty(), has_silent_member: false };
+        let mut places = Places {
+            known: Vec::new(),
+            is_complete: others.is_empty(),
+            has_silent_member: false,
+            is_popping: others.iter().any(|id| allocate::is_popping(id)),
+        };
         for (member, reply) in ours.iter().zip(self.ask_through_brokers(questions)?) {
             places.has_silent_member |=
                 reply.as_ref().is_err_and(|error| error.code() == ErrorCode::TimedOut);

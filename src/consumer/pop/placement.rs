@@ -23,7 +23,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
 use crate::time::{Time, ms};
 use crate::wire::bodies::TopicSettings;
-use crate::wire::codes::request;
+use crate::wire::codes::{request, response};
 use crate::wire::{Frame, fastjson, offsets, pop};
 
 /// A pull that a departed member left with a broker is held for up to 20 s, and looked at every 5 s.
@@ -38,9 +38,9 @@ const IN_FLIGHT_MAX: usize = 16;
 pub(super) enum Question {
     Type,
     NotePulls,
-    Term(TermQuestion),
+    /// The next question about it.
+    Term,
     Steward,
-    Engine,
     StoreTerm,
     Claim,
     /// The next step for the queue with this id.
@@ -74,7 +74,8 @@ pub(super) struct Placement {
     step: Step,
     doubts: Doubts,
     follows_pulls: bool,
-    has_outwaited_pulls: bool,
+    /// The broker may run the second engine, and the group's last pulls have not been waited out.
+    minds_pulls: bool,
     /// The steward's mark as it was last read.
     steward: Steward,
     term: Term,
@@ -92,11 +93,6 @@ enum Step {
     Reading,
     Placing,
     Done,
-}
-
-impl Step {
-    /// A steward's name counts only with the term that is stored beside it.
-    const READ_STEWARD: Step = Step::Ask(Question::Term(TermQuestion::Stored));
 }
 
 /// How far one queue has come.
@@ -173,9 +169,9 @@ impl Placement {
             step: Step::Ask(Question::Type),
             doubts,
             follows_pulls,
-            has_outwaited_pulls: false,
+            minds_pulls: true,
             steward: Steward::None,
-            term: Term::default(),
+            term: Term::UNREAD,
             is_vouched_for: false,
             waiting_since: now,
             spots: BTreeMap::new(),
@@ -196,7 +192,11 @@ impl Placement {
     pub fn pursue(&mut self, setting: &Setting<'_>, cx: &mut Context<'_>) -> Vec<(Question, Frame)> {
         let is_each = |placement: &Placement, test: fn(&Spot) -> bool| placement.spots.values().all(test);
         match self.step {
-            Step::WaitForSteward(until) if cx.is_due(until) => self.step = Step::READ_STEWARD,
+            Step::WaitForSteward(until) if cx.is_due(until) => {
+                // A steward's name counts only with the term that is stored beside it.
+                self.term.next_question = Some(TermQuestion::Stored);
+                self.step = Step::Ask(Question::Term);
+            }
             Step::Reading if is_each(self, |spot| matches!(spot, Spot::Read { .. })) => {
                 self.end_reading(setting, cx)
             }
@@ -227,10 +227,9 @@ impl Placement {
                 return Some(Frame::request(request::GET_TOPIC_CONFIG).text("topic", &whole.topic));
             }
             Question::NotePulls => return Some(offsets::update(group, &steward, Steward::Pulled.encode())),
-            Question::Term(question) => return Some(question.request(group, whole)),
+            Question::Term => return Some(self.term.next_question?.request(group, whole)),
             Question::StoreTerm => return Some(self.term.store(group, whole, setting.stamp())),
             Question::Steward => return Some(offsets::query(group, &steward)),
-            Question::Engine => return Some(Frame::request(request::GET_BROKER_CONFIG)),
             Question::Claim => return Some(claim(whole, cx)),
             Question::Queue(id) => (id, self.spots[&id]),
         };
@@ -262,16 +261,17 @@ impl Placement {
             Question::Type => self.check_type(reply, address)?,
             Question::NotePulls => {
                 reply.success(address)?;
-                self.step = Step::READ_STEWARD;
+                self.step = Step::Ask(Question::Term);
             }
-            Question::Term(question) => {
-                self.term.learn(question, reply, address)?;
-                self.step = match question {
-                    TermQuestion::Boot => Step::Ask(Question::Term(TermQuestion::Epoch)),
-                    TermQuestion::Epoch if self.follows_pulls => Step::Ask(Question::NotePulls),
-                    TermQuestion::Epoch => Step::READ_STEWARD,
-                    TermQuestion::Stored => Step::Ask(Question::Steward),
-                };
+            Question::Term => {
+                if self.term.next_question == Some(TermQuestion::Settings) {
+                    self.minds_pulls =
+                        reply.header.code != response::SUCCESS || pop::has_second_engine(&reply);
+                }
+                self.term.learn(reply, address)?;
+                if self.term.next_question.is_none() {
+                    self.step = Step::Ask(Question::Steward);
+                }
             }
             Question::StoreTerm => {
                 reply.success(address)?;
@@ -279,20 +279,6 @@ impl Placement {
             }
             Question::Steward => {
                 self.weigh_steward(Steward::decode(offsets::stored(reply, address)?), setting, cx)
-            }
-            Question::Engine => {
-                self.has_outwaited_pulls = true;
-                if reply.clone().success(address).is_ok() && !pop::has_second_engine(&reply) {
-                    self.begin_placing(setting, cx);
-                } else {
-                    let (whole, seconds) = (setting.whole, HELD_PULLS_LAST.as_secs());
-                    cx.events.log(&format!(
-                        "{whole}: waiting {seconds} s for the broker to end the group's last pulls"
-                    ));
-                    self.waiting_since = cx.now + HELD_PULLS_LAST;
-                    // The offsets may be those of a peer that has just placed a new group, and is about to say so.
-                    self.step = Step::WaitForSteward(cx.now + ASK_AGAIN_AFTER);
-                }
             }
             Question::Claim => {
                 reply.success(address)?;
@@ -322,7 +308,7 @@ impl Placement {
         if self.is_refused {
             return Err(batch_refusal());
         }
-        self.step = Step::Ask(Question::Term(TermQuestion::Boot));
+        self.step = Step::Ask(if self.follows_pulls { Question::NotePulls } else { Question::Term });
         Ok(())
     }
 
@@ -346,17 +332,23 @@ impl Placement {
         };
     }
 
-    fn end_reading(&mut self, setting: &Setting<'_>, cx: &Context<'_>) {
+    fn end_reading(&mut self, setting: &Setting<'_>, cx: &mut Context<'_>) {
         let has_offset = self.spots.values().any(|spot| matches!(spot, Spot::Read { stored: Some(_), .. }));
         let was_pulled = match self.steward {
             Steward::Pulled => true,
             Steward::None => has_offset && !setting.has_foreign_poppers,
             Steward::Member(_) => false,
         };
-        match was_pulled && !self.has_outwaited_pulls {
-            true => self.step = Step::Ask(Question::Engine),
-            false => self.begin_placing(setting, cx),
+        if !(was_pulled && self.minds_pulls) {
+            return self.begin_placing(setting, cx);
         }
+        let (whole, seconds) = (setting.whole, HELD_PULLS_LAST.as_secs());
+        cx.events.log(&format!("{whole}: waiting {seconds} s for the broker to end the group's last pulls"));
+        self.minds_pulls = false;
+        self.waiting_since = cx.now + HELD_PULLS_LAST;
+        // The offsets may be those of a peer that has just placed a new group, and is about to say so.
+        self.step = Step::WaitForSteward(cx.now + ASK_AGAIN_AFTER);
+        cx.wake_at(cx.now + ASK_AGAIN_AFTER);
     }
 
     fn begin_placing(&mut self, setting: &Setting<'_>, cx: &Context<'_>) {

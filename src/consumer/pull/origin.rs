@@ -142,10 +142,8 @@ impl Origin {
     /// Of members that start a group together, one that subscribed later may have been quicker to leave its mark.
     fn adopt_found(&mut self, marks: impl IntoIterator<Item = (String, Mark)>, cx: &Context<'_>) {
         let lower = |(broker, mut mark): (String, Mark)| {
-            if cx.options.from == Start::Last
-                && mark.origin != OriginId::PLAIN
-                && !self.adopted.contains_key(&broker)
-            {
+            let has_time = self.mark_of(&broker).is_some_and(|known| known.began_ms > Mark::BEGINNING);
+            if cx.options.from == Start::Last && mark.origin != OriginId::PLAIN && !has_time {
                 let subscribed = Subscribed { was_missing: false, ..self.subscribed };
                 mark.began_ms = began_ms(mark.began_ms - 1, subscribed, cx.now);
             }
@@ -174,8 +172,13 @@ impl Origin {
             }
             let began_ms = mark.began_ms.min(first.began_ms);
             let adopted = self.adopted.entry(broker).or_insert(Mark { origin, began_ms, is_sealed: true });
+            // A member that knew only a new replica has made up its mark, which must not void the master's bookmarks.
+            let is_made_up = adopted.origin == origin && adopted.began_ms.min(began_ms) == Mark::BEGINNING;
             adopted.origin = adopted.origin.min(origin);
-            adopted.began_ms = adopted.began_ms.min(began_ms);
+            adopted.began_ms = match is_made_up {
+                true => adopted.began_ms.max(began_ms).min(first.began_ms),
+                false => adopted.began_ms.min(began_ms),
+            };
         }
         self.has_news |= self.adopted != old;
     }
@@ -229,7 +232,7 @@ impl Origin {
         let patient_until = *self.patient_until.get_or_insert(cx.now + patience);
         let earlier = earliest(&self.beginnings);
         let has_heard_enough = match earlier {
-            // A mark that is made up for a new replica would void the bookmarks on its master.
+            // A new replica gets its master's mark, if that can be had.
             Some(_) => {
                 unmarked.values().all(|name| self.adopted.contains_key(name) || !unheard.contains(name))
             }
@@ -319,6 +322,7 @@ impl Origin {
                 node.is_ready |= mark.is_some();
                 node.backoff = Backoff::default();
                 let age = ms(cx.now.unix_ms().abs_diff(mark.map_or(0, |mark| mark.began_ms)));
+                let age = if self.probes > 0 { age.min(cx.now - self.subscribed.at) } else { age };
                 node.read_due = cx.now + age.clamp(READ_AGAIN_LEAST, READ_AGAIN_MOST);
             }
             Err(_) => node.backoff.fail(cx.now),
@@ -383,6 +387,16 @@ mod tests {
             origin.adopt([(second.into(), mark(second, 900)), (first.into(), mark(first, 100))]);
             origin.adopt([(first.into(), mark(second, Mark::BEGINNING))]);
             assert_eq!(origin.mark_of(second), Some(voided(second, 100)));
+        }
+    }
+
+    #[test]
+    fn a_mark_that_was_made_up_for_a_new_replica_gives_way_to_its_masters() {
+        for times in [[Mark::BEGINNING, 120], [120, Mark::BEGINNING]] {
+            let mut origin = Origin::new(Time::ZERO, 0);
+            origin.adopt([("a".into(), mark("ab", 100))]);
+            times.into_iter().for_each(|time| origin.adopt([("b".into(), mark("ab", time))]));
+            assert_eq!(origin.mark_of("b"), Some(mark("ab", 120)));
         }
     }
 

@@ -6,7 +6,6 @@ use crate::consumer::delivery::{QueueInfo, QueueKey};
 use crate::consumer::marks::{Bookmark, Mark, Stamp};
 use crate::consumer::search::Search;
 use crate::consumer::send_back::StoreWay;
-use crate::consumer::term::TermQuestion;
 use crate::flow::budget::Charge;
 use crate::machine::Address;
 use crate::time::Time;
@@ -83,8 +82,8 @@ pub(in crate::consumer) enum ProbePurpose {
 pub(in crate::consumer) enum ReadPart {
     Offset,
     Bookmark,
-    /// Only after a bookmark of members that popped.
-    Term(TermQuestion),
+    /// Only for an offset past a bookmark of members that popped.
+    Term,
 }
 
 pub(in crate::consumer) struct LockRequest {

@@ -79,7 +79,7 @@ impl Cluster {
             "msgPutTotalTodayNow": store.appended.to_string(),
             "putMessageSizeTotal": store.next_position.to_string(),
             "dispatchBehindBytes": "0",
-            "bootTimestamp": (self.nodes[at.node].restarts as usize * self.nodes.len() + at.node).to_string(),
+            "bootTimestamp": self.start_of(at),
         }}))
     }
 
@@ -102,7 +102,12 @@ impl Cluster {
         let mut text =
             format!("brokerClusterName={CLUSTER_NAME}\nbrokerName={}\n", self.brokers[at.broker].name);
         text.extend(switches.iter().map(|(name, is_on)| format!("{name}={is_on}\n")));
-        success().body(text)
+        success().text("version", &self.start_of(at)).body(text)
+    }
+
+    /// Stands in for the time at which the node last started, which no other start shares.
+    fn start_of(&self, at: Replica) -> String {
+        (self.nodes[at.node].restarts as usize * self.nodes.len() + at.node).to_string()
     }
 
     pub(super) fn find_member(&self, at: Replica, request: &Request) -> Outcome<Link> {

@@ -140,7 +140,6 @@ pub(super) struct Node {
     pub address: SocketAddr,
     pub role: Role,
     pub health: Health,
-    /// Stands in for the time at which it last started.
     pub restarts: u32,
     /// What reached the node while it was frozen.
     pub backlog: VecDeque<Event>,

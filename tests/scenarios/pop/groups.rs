@@ -198,6 +198,22 @@ fn a_lost_tail_past_the_bookmark_makes_no_later_member_skip() {
 }
 
 #[test]
+fn a_reset_of_a_running_group_outlasts_a_restart_of_its_broker() {
+    on_both_pop_engines(|site| {
+        let queue = site.queue();
+        let member = site.reader(&queue.topic, "model=pop");
+        member.wait_for_queues(2);
+        member.pause(Scope::All).unwrap();
+        site.send(&queue, 0..10);
+        site.admin.reset_offsets(&site.group, &queue.topic, Position::Last).unwrap();
+        member.finish();
+        site.mock().stop_node("broker-a").and_then(|()| site.mock().start_node("broker-a")).unwrap();
+        site.send(&queue, 10..12);
+        site.reader(&queue.topic, "model=pop").expect(10..12);
+    });
+}
+
+#[test]
 fn a_member_that_pulls_finds_a_pop_retry_topic_that_appears_after_it_has_started() {
     on_mock_5(|site| {
         let queue = site.queue();

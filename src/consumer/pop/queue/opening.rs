@@ -13,6 +13,7 @@ use crate::consumer::marks::{Beginning, Steward};
 use crate::consumer::pop::placement::{self, Doubts, Placement, Question, Setting};
 use crate::consumer::pop::request::Purpose;
 use crate::consumer::pop::{Shared, Surroundings};
+use crate::consumer::term::TermQuestion;
 use crate::error::{Error, ErrorCode, Result};
 use crate::names::RETRY_PREFIX;
 use crate::queue::Queue;
@@ -215,7 +216,8 @@ impl PopQueue {
         });
         let Some((number, requests, done_among)) = pursued else { return };
         for (question, frame) in requests {
-            self.send(frame, Purpose::Placing(number, question), shared);
+            let timeout = if question == Question::Term { TermQuestion::TIMEOUT } else { Duration::ZERO };
+            self.send_within(frame, timeout, Purpose::Placing(number, question), shared);
         }
         if let Some(members) = done_among {
             self.phase = Phase::flowing(members);

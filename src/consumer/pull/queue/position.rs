@@ -7,7 +7,7 @@ use super::{Phase, ProcessQueue};
 use crate::address::is_proxied;
 use crate::config;
 use crate::consumer::context::{Backoff, Context};
-use crate::consumer::marks::{Bookmark, Mark};
+use crate::consumer::marks::{Bookmark, Mark, Stamp};
 use crate::consumer::probe::Probe;
 use crate::consumer::pull::request::{ProbePurpose, QueueRequest, ReadPart, Request};
 use crate::consumer::pull::rivals::Gaps;
@@ -43,7 +43,7 @@ pub(super) struct Reading {
     /// The offset is a 0 that may mean none.
     is_doubtful: bool,
     bookmark: Option<Option<i64>>,
-    /// Is asked for if the bookmark is that of members that popped.
+    /// Is asked for if the offset is past a bookmark of members that popped.
     term: Option<Term>,
 }
 
@@ -55,9 +55,15 @@ impl Reading {
                 self.offset = Some(offsets::stored(reply, address)?);
             }
             ReadPart::Bookmark => self.bookmark = Some(offsets::stored(reply, address)?),
-            ReadPart::Term(question) => self.term.get_or_insert_default().learn(question, reply, address)?,
+            ReadPart::Term => self.term.get_or_insert(Term::UNREAD).learn(reply, address)?,
         }
         Ok(())
+    }
+
+    fn is_past_popped_bookmark(&self, topic: &str) -> bool {
+        let value = self.bookmark.flatten().filter(|value| Bookmark::is_popped(*value, topic));
+        let bookmark = value.and_then(|value| Bookmark::decode(value, topic, Stamp::PLAIN));
+        bookmark.zip(self.offset.flatten()).is_some_and(|(bookmark, offset)| offset > bookmark.offset + 1)
     }
 }
 
@@ -96,14 +102,13 @@ impl ProcessQueue {
     /// Returns whether the offset and its bookmark have been read.
     pub(super) fn read_offset(&mut self, reading: Reading, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
         if let Reading { offset: Some(offset), is_doubtful, bookmark: Some(bookmark), term, .. } = reading
-            && term.is_none_or(|term| term.is_read())
+            && term.is_none_or(|term| term.next_question.is_none())
         {
             self.contact.question = None;
             self.contact.question_backoff = Backoff::default();
             let bookmark = bookmark.and_then(|value| Bookmark::decode(value, &self.queue.topic, self.stamp));
             self.commit.note_stored_bookmark(bookmark);
-            let is_unvouched = term.is_some_and(|term| term.is_new(self.stamp))
-                && offset > bookmark.map(|bookmark| bookmark.offset + 1);
+            let is_unvouched = term.is_some_and(|term| term.is_new(self.stamp));
             if is_unvouched {
                 self.commit.note_void();
             }
@@ -144,23 +149,12 @@ impl ProcessQueue {
         if let Err(error) = result.and_then(|reply| reading.learn(part, reply, address)) {
             return self.ask_again(error, "reading the offset of", env, cx);
         }
-        let is_popped =
-            reading.bookmark.flatten().is_some_and(|it| Bookmark::is_popped(it, &self.queue.topic));
-        if !is_popped || reading.term.is_some() {
-            return;
-        }
-        if is_proxied(address) {
-            reading.term = Some(Term::IN_DOUBT);
-            return;
-        }
-        reading.term = Some(Term::default());
-        for question in TermQuestion::ALL {
-            let request = Request::Queue(self.key, QueueRequest::Read(number, ReadPart::Term(question)));
-            env.shared.brokers.outbox.send(
-                &address.into(),
-                question.request(cx.member.group(), &self.queue),
-                request,
-            );
+        if reading.is_past_popped_bookmark(&self.queue.topic) {
+            let unread = if is_proxied(address) { Term::IN_DOUBT } else { Term::UNREAD };
+            let Some(question) = reading.term.get_or_insert(unread).next_question else { return };
+            let frame = question.request(cx.member.group(), &self.queue);
+            let request = Request::Queue(self.key, QueueRequest::Read(number, ReadPart::Term));
+            env.shared.brokers.outbox.send_within(&address.into(), frame, TermQuestion::TIMEOUT, request);
         }
     }
 
