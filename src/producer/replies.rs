@@ -291,7 +291,8 @@ fn read_reply(
             id: entry.id,
             offset_id,
             queue: queue.clone(),
-            offset: first_offset.wrapping_add(index),
+            // A static topic's queue that is being moved does not know its offsets.
+            offset: if first_offset < 0 { first_offset } else { first_offset.wrapping_add(index) },
             attempts: parcel.tried().len() as u32 + 1,
             recall_handle: recall_handle(reply, parcel, now),
         });

@@ -49,8 +49,11 @@ impl Sharing {
             Sharing::Never
         } else if keys.chars().any(char::is_alphanumeric) {
             Sharing::WithKeys
-        } else {
+        } else if keys.is_empty() {
             Sharing::WithoutKeys
+        } else {
+            // A broker may or may not count such keys as blank, so its answer shows nothing for other messages.
+            Sharing::Never
         }
     }
 }

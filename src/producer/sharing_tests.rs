@@ -153,7 +153,13 @@ fn a_compacted_topic_refuses_each_message_without_keys_and_no_other() {
         .text("order", "false")
         .text("attributes", "+cleanup.policy=COMPACTION");
     rig.cluster.handle(link, compact, HeaderFormat::Json, rig.now);
-    (0..1000).for_each(|tag| _ = rig.send(plain().keys(if tag % 50 == 49 { " " } else { "k" })));
+    let keys = |tag| match tag % 100 {
+        0 => "-",
+        49 => "",
+        99 => " ",
+        _ => "k",
+    };
+    (0..1000).for_each(|tag| _ = rig.send(plain().keys(keys(tag))));
     rig.settle();
     assert!(rig.results.iter().all(|(tag, result)| result.is_err() == (tag % 50 == 49)));
     assert_eq!(rig.cluster.message_count("T"), 980);

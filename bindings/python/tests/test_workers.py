@@ -80,11 +80,12 @@ def test_without_new_threads_the_work_goes_on(cluster, address, consume, monkeyp
 def test_a_worker_that_a_hook_ends_is_replaced(cluster, address, consume):
     def around(handling):
         attempts.append(handling.messages[0].attempt)
-        if len(attempts) == 1:
+        if len(attempts) == 2:
             raise SystemExit
 
     attempts = []
-    fill(address, 1)
-    consume(around_handler=around, commit_interval_ms=10).start(lambda _: None)
-    wait_until(lambda: committed(cluster) == 1)
-    assert attempts == [1, 1]
+    fill(address, 2)
+    batches = {"batch_size": 2, "batch_wait_ms": 1000}
+    consume(around_handler=around, commit_interval_ms=10, **batches).start(lambda _: None)
+    wait_until(lambda: committed(cluster) == 2)
+    assert attempts == [1, 1, 1]

@@ -92,16 +92,18 @@ class Workers:
 
     def _handle_each(self, table: Table, messages: list[Message]) -> None:
         succeeded = []
-        for token, message in zip(table.tokens, messages):
-            outcome = self._judge(message, message)
-            table.reached += 1
-            if outcome is ACK:
-                succeeded.append(token)
-            else:
-                self._member.settle([message], outcome)
-            if not table.expires:
-                break
-        settle_quietly(self._member.handle, succeeded, ACK)
+        try:
+            for token, message in zip(table.tokens, messages):
+                outcome = self._judge(message, message)
+                table.reached += 1
+                if outcome is ACK:
+                    succeeded.append(token)
+                else:
+                    self._member.settle([message], outcome)
+                if not table.expires:
+                    break
+        finally:
+            settle_quietly(self._member.handle, succeeded, ACK)
 
     def _handle_together(self, table: Table, messages: list[Message]) -> None:
         outcome = self._judge(messages, messages[0])
