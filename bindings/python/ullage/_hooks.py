@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -49,8 +48,10 @@ AroundHandler = Callable[[Handling], Optional[AfterHandling]]
 def _run(hook: Callable[..., T] | None, *arguments: object) -> T | None:
     try:
         return hook(*arguments) if hook else None
+    except (KeyboardInterrupt, SystemExit):
+        raise
     # A hook awaits nothing, so a cancellation that it raises is its own failure.
-    except (Exception, CancelledError):
+    except BaseException:
         log.exception("a hook failed")
         return None
 
