@@ -30,6 +30,7 @@ class Request(IntEnum):
     MIN_OFFSET = 31
     MEMBERS = 38
     LOCK = 41
+    ALL_OFFSETS = 43
     ROUTE = 105
     CLUSTER_INFO = 106
     UPDATE_GROUP = 200

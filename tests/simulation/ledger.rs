@@ -129,7 +129,9 @@ impl Ledger {
                 fault = Some(format!("{name} overtook offset {}", self.sent[earlier].offset));
             }
         }
-        let mut later = self.sent[id + 1..].iter().filter(|_| self.has_filters && sent.deliveries.len() == 1);
+        // A member whose clock is behind may take a young group back to messages from before its beginning.
+        let is_first = sent.deliveries.len() == 1 && sent.debt != Debt::Nobody;
+        let mut later = self.sent[id + 1..].iter().filter(|_| self.has_filters && is_first);
         // A later one that has only failed comes again after this, which a narrower filter had passed over.
         let has_had_effect = |later: &Sent| later.is_ended || !later.running.is_empty();
         if let Some(later) = later.find(|later| later.follows == Some(id) && has_had_effect(later)) {

@@ -4,6 +4,7 @@ mod fetch;
 mod leases;
 mod messages;
 mod opening;
+mod replicas;
 mod send_back;
 mod status;
 
@@ -67,6 +68,8 @@ pub(super) struct PopQueue {
     /// What the group was last placed by.
     beginning: Option<Beginning>,
     landmarks: Landmarks,
+    /// Each with the registration there and the count of queues that it was warned under.
+    warned_replicas: BTreeMap<Address, (Time, usize)>,
     /// When its handlers are no longer waited for.
     leaves_at: Option<Time>,
     /// Dispatch has been told to give back what it has not started.
@@ -102,6 +105,7 @@ impl PopQueue {
             vain_scoutings: 0,
             beginning: None,
             landmarks: BTreeMap::new(),
+            warned_replicas: BTreeMap::new(),
             leaves_at: None,
             is_stopped: false,
             announced: Vec::new(),
@@ -205,6 +209,7 @@ impl PopQueue {
         self.carry_out_pending(shared, cx);
         self.wait_for_messages(shared, cx);
         self.store_bookmarks(shared, cx);
+        self.warn_replicas(shared, cx);
         self.announce(shared, cx);
         self.update_account(memory, cx);
         // Each offer wakes a poll, and each poll that goes back to waiting leads here.

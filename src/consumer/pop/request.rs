@@ -31,7 +31,7 @@ pub(super) enum Purpose {
         number: u64,
         way: StoreWay,
     },
-    /// A write whose failure only makes a later placement repeat some messages.
+    /// A write that is not waited for.
     Mark,
 }
 
