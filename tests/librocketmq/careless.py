@@ -1,6 +1,7 @@
 """Uses the library as the official Python client does: callbacks raise, and nothing is closed."""
 
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -32,7 +33,12 @@ if task == "send":
     message = c_void_p(library.CreateMessage(b"orders"))
     assert library.StartProducer(producer) == 0
     assert library.SetMessageBody(message, sys.argv[3].encode()) == 0
-    assert library.SendMessageOneway(producer, message) == 0
+    if sys.argv[3] == "good":
+        ignore = ctypes.CFUNCTYPE(None)(lambda: None)
+        assert library.SendMessageAsync(producer, message, ignore, ignore) == 0
+    else:
+        assert library.SendMessageOneway(producer, message) == 0
+        os._exit(0)
 else:
     consumer = c_void_p(library.CreatePushConsumer(b"billing"))
     assert library.Subscribe(consumer, b"orders", b"*") == 0

@@ -138,6 +138,40 @@ static void broadcast_consumers_of_one_name_run_side_by_side(void) {
     DONE(DestroyPushConsumer(first));
 }
 
+static void a_process_that_switches_later_goes_on_from_the_official_file_too(void) {
+    send_letters("ab");
+    write_official_file("late", " 1\n");
+    expect_deliveries(new_broadcast_consumer("late"), "b0");
+    CPushConsumer *early = new_broadcast_consumer("late");
+    DONE(StartPushConsumer(early));
+    write_official_file("late", " 0\n");
+    expect_deliveries(new_broadcast_consumer("late"), "a0b0");
+    DONE(DestroyPushConsumer(early));
+}
+
+static atomic_int stage;
+
+static int shut_down_and_linger(CPushConsumer *consumer, CMessageExt *message) {
+    (void)message;
+    DONE(ShutdownPushConsumer(consumer));
+    stage = 1;
+    // Longer than a core that is freed would wait.
+    const time_t since = time(NULL);
+    AWAIT(time(NULL) > since + 2);
+    stage = 2;
+    return E_CONSUME_SUCCESS;
+}
+
+static void a_shutdown_waits_for_one_that_a_callback_began(void) {
+    send_letters("a");
+    CPushConsumer *consumer = new_push_consumer(CLUSTERING);
+    DONE(RegisterMessageCallback(consumer, shut_down_and_linger));
+    DONE(StartPushConsumer(consumer));
+    AWAIT(stage > 0);
+    DONE(DestroyPushConsumer(consumer));
+    CHECK(stage == 2 && committed() == 1);
+}
+
 static void a_second_process_begins_no_further_than_the_first_has_read(void) {
     send_letters("a");
     write_official_file("deploy", " 0\n");
@@ -260,6 +294,8 @@ int main(int argc, char **argv) {
     RUN(messages_wait_while_no_callback_is_registered);
     RUN(a_broadcast_consumer_goes_on_from_the_official_file_and_then_from_its_own);
     RUN(broadcast_consumers_of_one_name_run_side_by_side);
+    RUN(a_process_that_switches_later_goes_on_from_the_official_file_too);
+    RUN(a_shutdown_waits_for_one_that_a_callback_began);
     RUN(a_second_process_begins_no_further_than_the_first_has_read);
     RUN(a_damaged_official_file_stops_the_start);
     RUN(a_broadcast_failure_is_not_retried_but_kept_as_a_dead_letter);

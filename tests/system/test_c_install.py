@@ -24,7 +24,7 @@ endforeach()
 def install(built, directory):
     """Stages the tree and then moves it, as a distribution's package does."""
     target = f"CARGO_TARGET_DIR={built.directory.parent}"
-    make = ["make", "-C", built.root / "bindings/c", "install", target]
+    make = ["make", "-C", built.root / "bindings/c", "install", target, "strip=--strip-unneeded"]
     staging = [f"DESTDIR={directory / 'stage'}", "PREFIX=/opt/my tools"]
     run_tool("env", "ULLAGE_PROFILE=dev", *make, *staging)
     return (directory / "stage/opt/my tools").rename(directory / "my prefix")

@@ -81,7 +81,9 @@ ullage_consumer_t *new_broadcast_consumer(Config &config, const std::string &giv
     const std::string stem = files::home() + "/.ullage/librocketmq/" + full_group(config) + "@" + instance + "/";
     for (int number = 1;; number++) {
         const std::string file = stem + std::to_string(number) + ".offsets";
-        if (number > 1) copy_if_missing(stem + "1.offsets", file);
+        // A process that has just switched may be far behind one that switched earlier.
+        const bool has_official_file = may_import && official_offsets::find(full_group(config), instance);
+        if (number > 1 && !has_official_file) copy_if_missing(stem + "1.offsets", file);
         try {
             return open(config, file, instance, may_import);
         } catch (const Error &failure) {

@@ -106,7 +106,7 @@ int Client::set_credentials(Client *client, const char *access_key, const char *
 
 const char *Client::group_of(Client *client) { return client ? client->group_.c_str() : nullptr; }
 
-Config Client::configure(Options defaults) const {
+Config Client::configure(const Options &defaults) const {
     Config config;
     for (const auto &[option, value] : defaults) config.set(option, value);
     config.load_environment();

@@ -4,12 +4,13 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "boundary.hpp"
 
 namespace dropin {
 
-using Options = std::initializer_list<std::pair<const char *, std::string>>;
+using Options = std::vector<std::pair<const char *, std::string>>;
 
 class Client {
 public:
@@ -31,7 +32,7 @@ protected:
     // The callers of these hold `mutex_`.
 
     // `defaults` give way to the environment, and that to what the program has set.
-    Config configure(Options defaults) const;
+    Config configure(const Options &defaults) const;
     // Passes an option on if the client is running.
     virtual void set_live(const char *option, const std::string &value) = 0;
 

@@ -1,5 +1,7 @@
 #include "producer.hpp"
 
+#include <chrono>
+
 #include "host.hpp"
 #include "log.hpp"
 #include "message.hpp"
@@ -92,9 +94,12 @@ void CProducer::shut_down() {
     auto cores = std::exchange(cores_by_topic_, {});
     if (core_) cores[""] = std::move(core_);
     lock.unlock();
+    using namespace std::chrono;
+    const auto deadline = steady_clock::now() + milliseconds(host::shutdown_ms());
     for (const auto &[topic, core] : cores) {
         try {
-            call(ullage_producer_close, core.get(), host::shutdown_ms());
+            const int64_t left_ms = duration_cast<milliseconds>(deadline - steady_clock::now()).count();
+            call(ullage_producer_close, core.get(), std::max<int64_t>(left_ms, 0));
         } catch (const Error &failure) {
             // It is closed all the same, and the official shutdown never fails.
             log::write(E_LOG_LEVEL_ERROR, "producer", failure.what());

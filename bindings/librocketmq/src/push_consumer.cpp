@@ -18,6 +18,9 @@ namespace {
 constexpr unsigned threads_max = 1000;
 constexpr int queue_messages_max = 100000000, budget_mebibytes_max = 1 << 20;
 
+// The consumer whose callback this thread is in.
+thread_local const CPushConsumer *handling = nullptr;
+
 void log_event(void *group, ullage_event_t *event) {
     log::write_event(static_cast<std::string *>(group)->c_str(), event);
 }
@@ -37,6 +40,7 @@ struct CPushConsumer final : Client {
     void clear_callback(bool is_orderly);
     void start();
     void shut_down();
+    void forget_closing();
 
     // The program's reference. A running handler holds another.
     std::shared_ptr<CPushConsumer> self;
@@ -52,6 +56,8 @@ private:
     std::atomic<MessageCallBack> callback_{nullptr};
     bool is_orderly_ = false;
     Core core_;
+    // A shutdown from a callback only begins the close, and a later one waits for it.
+    std::shared_ptr<ullage_consumer_t> closing_;
 };
 
 void CPushConsumer::subscribe(const char *topic, const char *tags) {
@@ -79,20 +85,19 @@ void CPushConsumer::clear_callback(bool is_orderly) {
 }
 
 CPushConsumer::Core CPushConsumer::open() {
-    Config config = configure({
-        {"concurrency", std::to_string(std::clamp(std::thread::hardware_concurrency(), 1u, threads_max))},
-    });
+    const Config given = configure({});
+    const bool is_broadcast = given.get("model") == "broadcast";
+    const bool is_ordered = is_orderly_ || given.get("ordering") != "none";
+    Options defaults{{"concurrency", std::to_string(std::clamp(std::thread::hardware_concurrency(), 1u, threads_max))}};
+    // The official library waits for a callback however long it takes.
+    if (!is_ordered) defaults.emplace_back("consume_timeout_ms", "720h");
+    // Nor does it retry in broadcast, unless it keeps order.
+    if (!is_ordered && is_broadcast) defaults.emplace_back("max_retries", "0");
+    Config config = configure(defaults);
     // The callback takes one message.
     config.set("batch_size", "1");
     if (is_orderly_) config.set("ordering", "queue");
-    const bool is_broadcast = config.get("model") == "broadcast", is_ordered = config.get("ordering") != "none";
-    // The official library waits for a callback however long it takes.
-    if (!is_ordered && !is_in_environment("ULLAGE_CONSUME_TIMEOUT_MS")) config.set("consume_timeout_ms", "720h");
-    if (is_broadcast) {
-        // Nor does it retry in broadcast, unless it keeps order.
-        if (!is_ordered && !is_in_environment("ULLAGE_MAX_RETRIES")) config.set("max_retries", "0");
-        return Core(new_broadcast_consumer(config, instance_));
-    }
+    if (is_broadcast) return Core(new_broadcast_consumer(config, instance_));
     if (!is_in_environment("ULLAGE_FROM")) {
         std::vector<std::string> topics;
         for (const auto &[topic, tags] : tags_by_topic_) topics.push_back(topic);
@@ -108,6 +113,7 @@ void CPushConsumer::start() {
     const ullage_batch_callback_t handler = [](void *consumer, ullage_batch_t *batch) {
         return (*static_cast<Reference *>(consumer))->handle(batch);
     };
+    forget_closing();
     const std::lock_guard lock(mutex_);
     if (core_) return;
     if (!callback_) throw Error(ULLAGE_ERROR_INVALID_STATE, "the consumer has no message callback");
@@ -122,6 +128,7 @@ int32_t CPushConsumer::handle(const ullage_batch_t *batch) {
     if (host::is_exiting()) host::sleep_for_ever();
     const MessageCallBack callback = callback_;
     if (!callback) return ULLAGE_RELEASE;
+    handling = this;
     int status = E_RECONSUME_LATER;
     guarded(MALLOC_FAILED, [&] {
         CMessageExt message(batch, 0);
@@ -132,15 +139,24 @@ int32_t CPushConsumer::handle(const ullage_batch_t *batch) {
 
 void CPushConsumer::shut_down() {
     std::unique_lock lock(mutex_);
-    const Core core = std::move(core_);
+    if (core_) closing_ = std::move(core_);
+    const auto core = closing_;
     lock.unlock();
     if (!core) return;
     try {
-        call(ullage_consumer_close, core, host::shutdown_ms());
+        call(ullage_consumer_close, core.get(), host::shutdown_ms());
     } catch (const Error &failure) {
         // It is closed all the same, and the official shutdown never fails.
         log::write(E_LOG_LEVEL_ERROR, "consumer", failure.what());
     }
+    if (handling != this) forget_closing();
+}
+
+void CPushConsumer::forget_closing() {
+    std::unique_lock lock(mutex_);
+    const auto core = std::move(closing_);
+    // Freeing it waits for callbacks, which may want the lock.
+    lock.unlock();
 }
 
 void CPushConsumer::set_live(const char *option, const std::string &value) {
@@ -190,7 +206,10 @@ int ShutdownPushConsumer(CPushConsumer *consumer) {
 
 int DestroyPushConsumer(CPushConsumer *consumer) {
     const int status = ShutdownPushConsumer(consumer);
-    if (consumer) std::exchange(consumer->self, nullptr);
+    if (consumer) {
+        consumer->forget_closing();
+        std::exchange(consumer->self, nullptr);
+    }
     return status;
 }
 

@@ -14,6 +14,7 @@ using Results = Owned<ullage_results_t, ullage_results_free>;
 
 // How long an asynchronous or one-way send waits for room in a full buffer.
 constexpr int64_t room_wait_ms = 30000;
+constexpr int64_t one_way_wait_ms = 3000;
 
 // An asynchronous send. It has one of the two pairs of callbacks, and its address is the send's tag.
 struct Pending {
@@ -91,6 +92,8 @@ int send_one_way(CProducer &producer, CMessage &message, QueueSelectorCallback s
         ullage_queues_free(output<ullage_queues_t *>(ullage_producer_queues, core.get(), message.topic));
         Outgoing outgoing(message);
         call(ullage_producer_send_one_way, core.get(), outgoing.select_with(select, user_data).get(), room_wait_ms);
+        // The official call returns with the message written, so a program may end with `_exit` next.
+        ullage_producer_flush(core.get(), one_way_wait_ms, nullptr);
     });
 }
 
