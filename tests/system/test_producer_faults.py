@@ -63,7 +63,8 @@ def test_sending_faster_than_brokers_accept_stays_within_the_buffer(cluster, sen
         configure(cluster, master, "waitTimeMillsInSendQueue=200")
     try:
         options = {"send_buffer_bytes": bound, "send_timeout_ms": "30s", "send_retries": 10}
-        ours = sender("async", count=20_000, size=2048, quiet=1, **options)
+        # With shared requests, brokers can keep up.
+        ours = sender("async", count=20_000, size=2048, quiet=1, send_batch_max_bytes=1, **options)
         assert ours.finish() == []
     finally:
         for master in MASTERS:
