@@ -214,6 +214,17 @@ fn a_reset_of_a_running_group_outlasts_a_restart_of_its_broker() {
 }
 
 #[test]
+fn a_member_that_pulls_waits_long_to_hear_whether_another_clients_member_pops() {
+    on_mock_5(|site| {
+        let topic = site.topic(2);
+        let _silent = ["broker-a", "broker-b"].map(|node| site.register_at(node, "127.0.0.1@slow", &topic));
+        let began = std::time::Instant::now();
+        site.reader(&topic, "").wait_for_event(EventKind::Assigned, "assigned");
+        assert!(began.elapsed() > ms(9000));
+    });
+}
+
+#[test]
 fn a_member_that_pulls_finds_a_pop_retry_topic_that_appears_after_it_has_started() {
     on_mock_5(|site| {
         let queue = site.queue();

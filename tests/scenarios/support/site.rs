@@ -371,7 +371,7 @@ impl Site {
         self.register_at(self.registrar(), id, topic)
     }
 
-    fn register_at(&self, node: &str, id: &str, topic: &str) -> TcpStream {
+    pub fn register_at(&self, node: &str, id: &str, topic: &str) -> TcpStream {
         let subscription =
             json!({"topic": topic, "subString": "*", "expressionType": "TAG", "subVersion": 1});
         let body = json!({"clientID": id, "consumerDataSet": [{

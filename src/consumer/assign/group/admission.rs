@@ -16,8 +16,11 @@ use crate::consumer::context::Context;
 use crate::error::{Error, ErrorCode};
 use crate::time::{Time, ms};
 
-/// How long a member waits to hear what a new peer does.
+/// How long a member waits to hear a new peer's filters.
 const PATIENCE: Duration = ms(1000);
+/// How long one that pulls waits to hear whether another client's member pops, which is as long as a broker waits for
+/// that answer. On the second engine, a pull would make such a member skip.
+const PATIENCE_TO_JOIN: Duration = ms(10_000);
 /// Where peers' filters cannot be known, a change of members is taken for a deploy that lasts this long.
 const DEPLOY_LASTS: Duration = ms(60_000);
 
@@ -57,7 +60,7 @@ impl Admission {
                 .others
                 .iter()
                 .any(|member| !allocate::is_ours(member) && peers.reading(member) == Reading::Awaited)
-            && (pops || (sessions.pop_refusal().is_none() && !cx.is_due(self.changed_at + PATIENCE)));
+            && (pops || (sessions.pop_refusal().is_none() && !cx.is_due(self.changed_at + PATIENCE_TO_JOIN)));
         let refusal = sessions.pop_refusal().filter(|_| pops && has_list);
         // A member that pulls does not make way for another client's POP member that came after it.
         let stays = !pops && self.is_admitted && rival.is_some_and(|rival| !self.seniors.contains(rival));
