@@ -97,10 +97,10 @@ def binaries(platform, directory):
 def check_example(cluster, *command):
     readme.prepare(cluster.admin)
     before = sum(cluster.admin.max_offsets(readme.TOPIC).values())
-    assert (
-        subprocess.check_output([*command, cluster.name_servers], text=True, timeout=600)
-        == "hello\n"
-    )
+    # Python under Wine may not start with the streams that it would inherit.
+    pipes = {"input": "", "capture_output": True, "text": True}
+    done = subprocess.run([*command, cluster.name_servers], **pipes, timeout=600, check=False)
+    assert (done.returncode, done.stdout) == (0, "hello\n"), done.stderr
     assert sum(cluster.admin.group_offsets(readme.GROUP, readme.TOPIC).values()) == before + 1
 
 
