@@ -3,6 +3,8 @@
 #include "fixtures.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
+#include <utime.h>
 
 // The first letter of each delivery's body, and then its count of retries.
 static char seen[256];
@@ -188,6 +190,45 @@ static void a_second_process_begins_no_further_than_the_first_has_read(void) {
     DONE(DestroyPushConsumer(stuck));
 }
 
+// Leaves the first file at the end of "ab", and the second before "b".
+static void stop_namesakes_apart(const char *instance) {
+    send_letters("a");
+    write_official_file(instance, " 0\n");
+    CPushConsumer *ahead = new_broadcast_consumer(instance);
+    DONE(StartPushConsumer(ahead));
+    AWAIT(has_seen("a0"));
+    expect_deliveries(new_broadcast_consumer(instance), "a0");
+    send_letters("b");
+    AWAIT(has_seen("a0b0"));
+    DONE(DestroyPushConsumer(ahead));
+}
+
+static void namesakes_skip_nothing_whichever_starts_first(void) {
+    stop_namesakes_apart("swapped");
+    CPushConsumer *first = new_broadcast_consumer("swapped");
+    DONE(StartPushConsumer(first));
+    AWAIT(has_seen("b0"));
+    expect_deliveries(new_broadcast_consumer("swapped"), "b0");
+    DONE(DestroyPushConsumer(first));
+}
+
+static void a_namesake_that_stays_away_for_days_sends_nobody_back(void) {
+    stop_namesakes_apart("left");
+    expect_deliveries(new_broadcast_consumer("left"), "b0");
+    const struct utimbuf long_ago = {1, 1};
+    CHECK(utime(in_home(".ullage/librocketmq/billing@left/2.offsets.unclaimed"), &long_ago) == 0);
+    send_letters("c");
+    expect_deliveries(new_broadcast_consumer("left"), "c0");
+}
+
+static void a_damaged_file_of_a_namesake_stops_the_start(void) {
+    stop_namesakes_apart("cut");
+    CHECK(truncate(in_home(".ullage/librocketmq/billing@cut/2.offsets"), 90) == 0);
+    CPushConsumer *consumer = new_broadcast_consumer("cut");
+    REFUSED(StartPushConsumer(consumer), PUSHCONSUMER_START_FAILED, "2.offsets is damaged");
+    DONE(DestroyPushConsumer(consumer));
+}
+
 static void a_damaged_official_file_stops_the_start(void) {
     write_official_file("damaged", "");
     CPushConsumer *consumer = new_broadcast_consumer("damaged");
@@ -297,6 +338,9 @@ int main(int argc, char **argv) {
     RUN(a_process_that_switches_later_goes_on_from_the_official_file_too);
     RUN(a_shutdown_waits_for_one_that_a_callback_began);
     RUN(a_second_process_begins_no_further_than_the_first_has_read);
+    RUN(namesakes_skip_nothing_whichever_starts_first);
+    RUN(a_namesake_that_stays_away_for_days_sends_nobody_back);
+    RUN(a_damaged_file_of_a_namesake_stops_the_start);
     RUN(a_damaged_official_file_stops_the_start);
     RUN(a_broadcast_failure_is_not_retried_but_kept_as_a_dead_letter);
     RUN(a_pull_has_the_official_statuses);

@@ -3,19 +3,15 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <cstdio>
-#include <system_error>
 
 #include "files.hpp"
 #include "log.hpp"
+#include "namesakes.hpp"
 #include "official_offsets.hpp"
 
 namespace dropin {
 namespace {
-
-// The official library lets processes of one group and instance share a file. Here each takes the first that is free.
-constexpr int files_max = 256;
 
 // The name of the group on the brokers.
 std::string full_group(const Config &config) {
@@ -56,20 +52,6 @@ ullage_consumer_t *open(Config &config, const std::string &file, const std::stri
     return output<ullage_consumer_t *>(ullage_consumer_new, config.native_handle());
 }
 
-// A process that starts beside another, as in a deploy, must not begin beyond what that one has read.
-void copy_if_missing(const std::string &original, const std::string &copy) {
-    if (files::exists(copy) || !files::exists(original)) return;
-    const Draft draft(copy, files::read(original));
-    // Unlike a rename, this cannot replace a file that a third process has just made.
-    if (link(draft.path.c_str(), copy.c_str()) != 0 && errno != EEXIST) {
-        throw std::system_error(errno, std::generic_category(), "cannot make " + copy);
-    }
-}
-
-bool is_file_in_use(const Error &failure) {
-    return failure.code() == ULLAGE_ERROR_IO && strstr(failure.what(), "another consumer is using it");
-}
-
 }  // namespace
 
 ullage_consumer_t *new_broadcast_consumer(Config &config, const std::string &given_instance) {
@@ -78,18 +60,10 @@ ullage_consumer_t *new_broadcast_consumer(Config &config, const std::string &giv
     const std::string given_file = config.get("offset_file");
     if (!given_file.empty()) return open(config, given_file, instance, may_import);
 
-    const std::string stem = files::home() + "/.ullage/librocketmq/" + full_group(config) + "@" + instance + "/";
-    for (int number = 1;; number++) {
-        const std::string file = stem + std::to_string(number) + ".offsets";
-        // A process that has just switched may be far behind one that switched earlier.
-        const bool has_official_file = may_import && official_offsets::find(full_group(config), instance);
-        if (number > 1 && !has_official_file) copy_if_missing(stem + "1.offsets", file);
-        try {
-            return open(config, file, instance, may_import);
-        } catch (const Error &failure) {
-            if (number == files_max || !is_file_in_use(failure)) throw;
-        }
-    }
+    const Namesakes namesakes(files::home() + "/.ullage/librocketmq/" + full_group(config) + "@" + instance + "/");
+    // A process that has just switched may be far behind one that switched earlier.
+    const bool has_official_file = may_import && official_offsets::find(full_group(config), instance);
+    return open(config, namesakes.claim(!has_official_file), instance, may_import);
 }
 
 }  // namespace dropin

@@ -1,14 +1,18 @@
 #include "files.hpp"
 
+#include <fcntl.h>
 #include <pwd.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <system_error>
+#include <thread>
 
 namespace dropin::files {
 namespace {
@@ -58,6 +62,47 @@ void append(const std::string &path, const std::string &text) {
     const File file(fopen(path.c_str(), "ae"));
     if (!file || fwrite(text.data(), 1, text.size(), file.get()) != text.size() || fflush(file.get()) != 0) {
         give_up(errno, "write", path);
+    }
+}
+
+void replace(const std::string &path, const std::string &text) {
+    const std::string draft = path + ".new";
+    const File file(fopen(draft.c_str(), "we"));
+    if (!file || fwrite(text.data(), 1, text.size(), file.get()) != text.size() || fflush(file.get()) != 0 ||
+        fsync(fileno(file.get())) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
+        give_up(errno, "write", path);
+    }
+}
+
+time_t age_s(const std::string &path) {
+    struct stat status {};
+    return stat(path.c_str(), &status) == 0 ? time(nullptr) - status.st_mtime : 0;
+}
+
+Lock::Lock(std::string path) : path_(std::move(path)) {
+    make_parents(path_);
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (descriptor_ < 0) give_up(errno, "open", path_);
+}
+
+// A forked child may hold a copy of the descriptor, so closing ours might not free the lock.
+Lock::~Lock() {
+    flock(descriptor_, LOCK_UN);
+    close(descriptor_);
+}
+
+bool Lock::try_take() const {
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
+    if (errno != EWOULDBLOCK) give_up(errno, "lock", path_);
+    return false;
+}
+
+void Lock::take() const {
+    using namespace std::chrono;
+    const auto deadline = steady_clock::now() + minutes(1);
+    while (!try_take()) {
+        if (steady_clock::now() > deadline) give_up(ETIMEDOUT, "lock", path_);
+        std::this_thread::sleep_for(milliseconds(5));
     }
 }
 
