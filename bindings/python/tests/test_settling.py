@@ -79,7 +79,8 @@ def test_a_block_that_raises_does_not_acknowledge(address, consume, take, raised
         raise raised
     with take(consumer) as again:
         assert again.attempt == next_attempt
-    assert totals(consumer) == (1, next_attempt - 1)
+    # The retry is counted when the broker answers for it, which may be after it has come again.
+    wait_until(lambda: totals(consumer) == (1, next_attempt - 1))
 
 
 def test_a_message_that_always_fails_ends_as_a_dead_letter(cluster, address, consume):
