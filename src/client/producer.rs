@@ -1,5 +1,6 @@
 //! The handle that sends messages.
 
+mod callers;
 mod calls;
 mod hook;
 mod host;
@@ -12,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Select};
+use callers::Awaited;
 use hook::Hook;
 pub use hook::{Sending, Sent};
 use host::{Host, Signals, closed};
@@ -124,7 +125,7 @@ impl Producer {
         })?;
         let transaction = host.sender.newest_transaction();
         drop(host);
-        Ok((self.await_reply(&receipts)?.into_iter().collect::<Result<_>>()?, transaction))
+        Ok((self.await_reply(receipts)?.all_or_error()?, transaction))
     }
 
     /// Puts a message into the send buffer. Exactly one result with `tag` follows, by [`poll`](Producer::poll)
@@ -334,7 +335,7 @@ impl Producer {
         host.sender.ask_queues(topic, call, self.driver.now());
         host.collect();
         drop(host);
-        self.await_reply(&queues)?
+        self.await_reply(queues)?
     }
 
     fn enqueue(&self, messages: &[OutgoingMessage<'_>], recipient: Recipient, wait: Duration) -> Result<()> {
@@ -397,17 +398,11 @@ impl Producer {
     }
 
     /// The machine answers every call by a deadline of its own, and the I/O thread hangs up if it stops first.
-    fn await_reply<T>(&self, reply: &Receiver<T>) -> Result<T> {
-        if reply.is_empty() {
+    fn await_reply<T>(&self, reply: Awaited<T>) -> Result<T> {
+        if reply.is_pending() {
             self.driver.wake();
         }
-        // `recv` would first spin and yield, which is wasted on a round trip to a broker.
-        let mut select = Select::new();
-        select.recv(reply);
-        select
-            .select()
-            .recv(reply)
-            .map_err(|_| self.driver.lock().err().unwrap_or_else(closed).with_possibly_stored(true))
+        reply.wait().ok_or_else(|| self.driver.lock().err().unwrap_or_else(closed).with_possibly_stored(true))
     }
 
     fn drain(&self, timeout: Duration, close: bool) -> Result<()> {

@@ -296,6 +296,17 @@ impl Sender {
         self.reports.pop_front()
     }
 
+    /// The next report, if it is a result for `recipient`. Those of one batch follow each other.
+    pub fn poll_result_of(&mut self, recipient: Recipient) -> Option<Result<SendReceipt>> {
+        match self.reports.pop_front()? {
+            Report::Finished(to, result) if to == recipient => Some(result),
+            other => {
+                self.reports.push_front(other);
+                None
+            }
+        }
+    }
+
     pub fn take_traces(&mut self) -> Vec<Trace> {
         std::mem::take(&mut self.traces)
     }

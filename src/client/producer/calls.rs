@@ -158,7 +158,8 @@ impl Producer {
                     answers.push(answer);
                 }
                 drop(host);
-                let judged = answers.iter().map(|answer| judge(*self.await_reply(answer)??, &master.address));
+                let judged =
+                    answers.into_iter().map(|answer| judge(*self.await_reply(answer)??, &master.address));
                 return Ok(judged.collect::<Result<Vec<T>>>()?.pop().expect("there is a frame"));
             }
             if let Some(error) = route_error {
@@ -169,7 +170,7 @@ impl Producer {
             host.collect();
             drop(host);
             // A route without a writable queue will do.
-            route_error = self.await_reply(&queues)?.err();
+            route_error = self.await_reply(queues)?.err();
         }
     }
 }

@@ -6,10 +6,9 @@ use std::sync::{Arc, Condvar};
 use std::thread::ThreadId;
 use std::time::Duration;
 
-use crossbeam_channel::{self as channel, Receiver};
 use once_cell::unsync::OnceCell;
-use rustc_hash::FxHashMap;
 
+use super::callers::Callers;
 use super::result::Ended;
 use crate::client::tracer::Tracer;
 use crate::config::Config;
@@ -35,37 +34,23 @@ pub(super) struct Signals {
     pub progress: Condvar,
 }
 
-/// One for each message of a send.
-type Receipts = Vec<Result<SendReceipt>>;
+/// One for each message of a send. With the usual single message, they need no memory of their own.
+pub(super) struct Receipts {
+    first: Result<SendReceipt>,
+    others: Vec<Result<SendReceipt>>,
+}
+
+impl Receipts {
+    pub fn all_or_error(self) -> Result<Vec<SendReceipt>> {
+        let mut all = Vec::with_capacity(1 + self.others.len());
+        for receipt in std::iter::once(self.first).chain(self.others) {
+            all.push(receipt?);
+        }
+        Ok(all)
+    }
+}
+
 type Queues = Result<Arc<[Queue]>>;
-
-/// The threads that wait for an answer of one kind, by the numbers of their calls.
-pub(super) struct Callers<T> {
-    waiting: FxHashMap<u64, channel::Sender<T>>,
-    last_call: u64,
-}
-
-impl<T> Default for Callers<T> {
-    fn default() -> Callers<T> {
-        Callers { waiting: FxHashMap::default(), last_call: 0 }
-    }
-}
-
-impl<T: Send + 'static> Callers<T> {
-    /// Returns the number of a new call, and where its answer will come.
-    pub fn expect(&mut self) -> (u64, Receiver<T>) {
-        let (sender, receiver) = channel::bounded(1);
-        self.last_call += 1;
-        self.waiting.insert(self.last_call, sender);
-        (self.last_call, receiver)
-    }
-
-    /// It is sent once the lock is free, which the thread that it wakes will soon want.
-    fn answer(&mut self, call: u64, answer: T) -> Option<Errand> {
-        let caller = self.waiting.remove(&call)?;
-        Some(Box::new(move || drop(caller.send(answer))))
-    }
-}
 
 pub(super) struct Host {
     pub sender: Sender,
@@ -166,15 +151,14 @@ impl Host {
 
     /// Hands the machine's reports to those who wait for them.
     pub fn collect(&mut self) {
-        // A batch's results all come before the lock is given up, and go to its caller together.
-        let mut receipts = FxHashMap::<u64, Receipts>::default();
         while let Some(report) = self.sender.poll_report() {
             match report {
                 Report::Finished(Recipient::Tag(tag), result) => {
                     self.add_result(Ended { tag, result, reply: None })
                 }
-                Report::Finished(Recipient::Caller(call), result) => {
-                    receipts.entry(call).or_default().push(result)
+                Report::Finished(caller @ Recipient::Caller(call), first) => {
+                    let others = std::iter::from_fn(|| self.sender.poll_result_of(caller)).collect();
+                    self.errands.extend(self.receipts.answer(call, Receipts { first, others }))
                 }
                 Report::Replied(Recipient::Tag(tag), Ok((receipt, reply))) => {
                     self.uncollected_replies += 1;
@@ -191,8 +175,6 @@ impl Host {
                 Report::Called(call, answer) => self.errands.extend(self.answers.answer(call, answer)),
             }
         }
-        self.errands
-            .extend(receipts.into_iter().filter_map(|(call, receipts)| self.receipts.answer(call, receipts)));
         if let Some(tracer) = &self.tracer {
             tracer.write(self.sender.take_traces());
             if let Some(failure) = tracer.poll_failure() {
@@ -269,18 +251,18 @@ impl Hosted for Host {
     }
 
     fn rest(&self) -> Duration {
-        let is_awaited = !(self.receipts.waiting.is_empty()
-            && self.queues.waiting.is_empty()
-            && self.answers.waiting.is_empty()
+        let is_awaited = !(self.receipts.is_empty()
+            && self.queues.is_empty()
+            && self.answers.is_empty()
             && self.sender.outstanding_requests() == 0);
         if is_awaited { Duration::ZERO } else { self.sender.rest() }
     }
 
     fn stopped(&mut self) {
-        self.receipts.waiting.clear();
-        self.queues.waiting.clear();
-        self.replies.waiting.clear();
-        self.answers.waiting.clear();
+        self.receipts.hang_up();
+        self.queues.hang_up();
+        self.replies.hang_up();
+        self.answers.hang_up();
         let Signals { room, results, events, checks, progress } = &*self.signals;
         [room, results, events, checks, progress].into_iter().for_each(Condvar::notify_all);
         if let Some(readiness) = self.readiness.get_mut() {

@@ -25,7 +25,7 @@ impl Producer {
                 Ok(host.sender.accept(topic, contents, Recipient::Caller(call), deadline, now))
             })?;
             drop(host);
-            self.await_reply(&reply)?
+            self.await_reply(reply)?
         };
         let (_, reply) =
             self.with_hook(slice::from_ref(message), request, |(receipt, _), _| Some(receipt))?;
