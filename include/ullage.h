@@ -591,6 +591,17 @@ int32_t ullage_consumer_poll(const struct ullage_consumer_t *consumer,
                              struct ullage_batch_t **batch,
                              struct ullage_error_t **error);
 
+/// Polls again and again without waiting, for bindings in which each call is costly. It stops when nothing is
+/// ready, or once it has `max` messages or more. `*batch` holds them all, or is NULL. For limits and for order they
+/// remain `*count` batches, whose sizes are written to `sizes`, which needs room for `max`.
+/// Any thread; does not block; the caller frees `*batch` with ullage_batch_free.
+int32_t ullage_consumer_poll_several(const struct ullage_consumer_t *consumer,
+                                     size_t max,
+                                     size_t *sizes,
+                                     size_t *count,
+                                     struct ullage_batch_t **batch,
+                                     struct ullage_error_t **error);
+
 /// Gives `count` messages one outcome, in any order, also after their batches are freed.
 /// A token counts once, and not after its message has timed out or its queue was given up or sought.
 /// One that does not count is no failure: `settled`, which may be NULL, gets the number that did.

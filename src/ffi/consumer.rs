@@ -1,6 +1,8 @@
 //! A consumer's life, and how it receives and settles.
 
 use std::ffi::{c_char, c_int, c_void};
+use std::ptr::NonNull;
+use std::time::Duration;
 
 use super::batch::{parse_outcome, ullage_batch_t};
 use super::boundary::{
@@ -10,7 +12,7 @@ use super::common::{ullage_error_t, ullage_release_t};
 use super::config::ullage_config_t;
 use super::constants::ULLAGE_ACK;
 use super::event::ullage_event_t;
-use crate::{Consumer, Outcome, Result, Token};
+use crate::{Batch, Consumer, Outcome, Result, Token};
 
 /// A member of a consumer group. It joins at its first subscription.
 ///
@@ -115,9 +117,45 @@ pub unsafe extern "C" fn ullage_consumer_poll(
     error: *mut *mut ullage_error_t,
 ) -> i32 {
     produce(batch, error, || {
-        let batch = handle(consumer)?.poll(duration(timeout_ms, "timeout_ms")?)?;
-        Ok(if batch.is_empty() { std::ptr::null_mut() } else { boxed(ullage_batch_t::new(batch)) })
+        handle(consumer)?.poll(duration(timeout_ms, "timeout_ms")?).map(boxed_unless_empty)
     })
+}
+
+/// Polls again and again without waiting, for bindings in which each call is costly. It stops when nothing is
+/// ready, or once it has `max` messages or more. `*batch` holds them all, or is NULL. For limits and for order they
+/// remain `*count` batches, whose sizes are written to `sizes`, which needs room for `max`.
+/// Any thread; does not block; the caller frees `*batch` with ullage_batch_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ullage_consumer_poll_several(
+    consumer: Option<&ullage_consumer_t>,
+    max: usize,
+    sizes: *mut usize,
+    count: *mut usize,
+    batch: *mut *mut ullage_batch_t,
+    error: *mut *mut ullage_error_t,
+) -> i32 {
+    produce(batch, error, || {
+        let count = required(count.as_mut(), "count")?;
+        *count = 0;
+        let (consumer, sizes) = (handle(consumer)?, required(NonNull::new(sizes), "sizes")?);
+        let mut messages = Vec::new();
+        while messages.len() < max {
+            let next = match consumer.poll(Duration::ZERO) {
+                Ok(next) if !next.is_empty() => next,
+                Err(error) if messages.is_empty() => return Err(error),
+                // What makes a poll fail lasts, so the next call reports it.
+                _ => break,
+            };
+            sizes.add(*count).write(next.len());
+            *count += 1;
+            messages.extend(next);
+        }
+        Ok(boxed_unless_empty(messages.into_iter().collect()))
+    })
+}
+
+fn boxed_unless_empty(batch: Batch) -> *mut ullage_batch_t {
+    if batch.is_empty() { std::ptr::null_mut() } else { boxed(ullage_batch_t::new(batch)) }
 }
 
 /// Gives `count` messages one outcome, in any order, also after their batches are freed.

@@ -203,6 +203,31 @@ static void one_call_settles_a_batch_with_mixed_outcomes(void) {
     check_mixed_outcomes(consumer);
 }
 
+static void one_poll_takes_several_batches_within_the_limits(void) {
+    send_letters("abcdefgh");
+    ullage_consumer_t *consumer = new_consumer("batch_size=2\nbatch_wait_ms=60s\nconcurrency=3");
+    AWAIT(stats_have(consumer, "\"held_messages\":8"));
+    acknowledge(consumer, next_batch(consumer, 2));
+    OK(ullage_consumer_set(consumer, "batch_size", "1", &error));
+    size_t sizes[8], count;
+    ullage_batch_t *first, *second, *none;
+    OK(ullage_consumer_poll_several(consumer, 1, sizes, &count, &first, &error));
+    CHECK(count == 1 && sizes[0] == 1 && same(ullage_batch_body(first, 0), "c"));
+    OK(ullage_consumer_set(consumer, "batch_size", "2", &error));
+    OK(ullage_consumer_poll_several(consumer, 8, sizes, &count, &second, &error));
+    CHECK(count == 2 && sizes[0] == 2 && sizes[1] == 2 && ullage_batch_count(second) == 4);
+    CHECK(same(ullage_batch_body(second, 0), "d") && same(ullage_batch_body(second, 3), "g"));
+    OK(ullage_consumer_set(consumer, "batch_size", "1", &error));
+    OK(ullage_consumer_poll_several(consumer, 8, sizes, &count, &none, &error));
+    CHECK(count == 0 && none == NULL);
+    acknowledge(consumer, first);
+    acknowledge(consumer, second);
+    expect_letters(consumer, "h");
+    OK(ullage_consumer_close(consumer, PATIENCE_MS, &error));
+    FAILS(ullage_consumer_poll_several(consumer, 8, sizes, &count, &none, &error), CLOSED, "closed");
+    ullage_consumer_free(consumer);
+}
+
 static void a_chosen_delay_replaces_the_usual_one(void) {
     send_letters("a");
     ullage_consumer_t *consumer = new_consumer("ordering=queue\nretry_pause_ms=1h");
@@ -351,6 +376,7 @@ int main(int argc, char **argv) {
     RUN(a_token_counts_once_and_freeing_settles_nothing);
     RUN(one_call_settles_tokens_with_mixed_outcomes);
     RUN(one_call_settles_a_batch_with_mixed_outcomes);
+    RUN(one_poll_takes_several_batches_within_the_limits);
     RUN(a_chosen_delay_replaces_the_usual_one);
     RUN(a_callback_decides_each_message_and_an_error_code_means_retry);
     RUN(a_setter_refuses_a_value_out_of_range_and_keeps_the_old);

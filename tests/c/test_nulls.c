@@ -155,6 +155,7 @@ static void a_consumer_refuses_null(void) {
     REFUSED(ullage_consumer_start(NULL, count_batch, &context, count_release, &error));
     REFUSED(ullage_consumer_on_event(NULL, count_event, &context, count_release, &error));
     REFUSED(ullage_consumer_poll(NULL, 0, &batch, &error));
+    REFUSED(ullage_consumer_poll_several(NULL, 1, &(size_t){0}, &(size_t){0}, &batch, &error));
     REFUSED(ullage_consumer_poll_event(NULL, 0, &event, &error));
     REFUSED(ullage_consumer_settle(NULL, &token, 1, outcome, 0, NULL, &error));
     REFUSED(ullage_consumer_settle_each(NULL, &token, 1, &outcome, NULL, NULL, &error));
@@ -190,6 +191,9 @@ static void a_consumer_refuses_null(void) {
     REFUSED(ullage_consumer_start(consumer, NULL, &context, count_release, &error));
     REFUSED(ullage_consumer_on_event(consumer, NULL, &context, count_release, &error));
     REFUSED(ullage_consumer_poll(consumer, 0, NULL, &error));
+    REFUSED(ullage_consumer_poll_several(consumer, 1, NULL, &(size_t){0}, &batch, &error));
+    REFUSED(ullage_consumer_poll_several(consumer, 1, &(size_t){0}, NULL, &batch, &error));
+    REFUSED(ullage_consumer_poll_several(consumer, 1, &(size_t){0}, &(size_t){0}, NULL, &error));
     REFUSED(ullage_consumer_poll_event(consumer, 0, NULL, &error));
     REFUSED(ullage_consumer_answer(consumer, NULL, &error));
     REFUSED(ullage_consumer_settle(consumer, NULL, 1, outcome, 0, NULL, &error));

@@ -43,7 +43,8 @@ def test_the_headers_suit_c99_and_cpp_and_their_structs_have_no_padding(built):
 def test_the_cpp_headers_reach_every_export_that_is_not_another_form_of_the_same(built):
     headers = "".join(path.read_text() for path in built.include.rglob("*.hpp"))
     unused = symbols("defined", built.shared_library) - set(re.findall(r"ullage_\w+", headers))
-    assert unused == {"ullage_batch_pack", "ullage_results_pack", "ullage_producer_reply_to"}
+    for_costly_calls = {"ullage_batch_pack", "ullage_results_pack", "ullage_consumer_poll_several"}
+    assert unused == {*for_costly_calls, "ullage_producer_reply_to"}
 
 
 @pytest.mark.parametrize("suite", SUITES)

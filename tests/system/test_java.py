@@ -13,7 +13,8 @@ from harness import java_package, native, readme
 # The functions that the glue does not call, by the one that gives Java the same feature.
 SERVED_BY = {
     # Native threads never enter the JVM, and Java cannot wait on a descriptor.
-    "consumer_poll": "consumer_start consumer_readiness_descriptor batch_report_failure",
+    "consumer_poll": """consumer_start consumer_readiness_descriptor batch_report_failure
+        consumer_poll_several""",
     "consumer_poll_event": "consumer_on_event event_report_failure",
     "producer_poll": "producer_on_results producer_readiness_descriptor results_report_failure",
     "producer_poll_event": "producer_on_event",

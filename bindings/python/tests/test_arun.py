@@ -8,7 +8,7 @@ import pytest
 from support import GROUP, TOPIC, await_until, committed, consumer_of, fill, on_event_loop
 
 import ullage
-from ullage import Outcome
+from ullage import Outcome, _tasks
 
 WAYS = [ullage.Consumer.arun, ullage.Consumer.arun_batches]
 
@@ -240,6 +240,77 @@ async def test_each_message_has_a_context_of_its_own_on_the_loops_thread(address
     consumer, thread = consume(around_handler=around, concurrency=1), threading.current_thread()
     await consumer.arun(handle)
     assert (seen, ends) == ([None] * 3, [(b"%d" % n, Outcome.ACK) for n in range(3)])
+
+
+@on_event_loop
+async def test_messages_that_begin_together_stay_apart_when_some_wait(cluster, address, consume):
+    current, begun, tasks = contextvars.ContextVar("current", default=None), [], {}
+
+    async def handle(message):
+        number = int(message.body)
+        begun.append((number, message.offset, current.get()))
+        current.set(number)
+        if number % 7 == 3:
+            tasks[number] = asyncio.current_task()
+            await gate(message)
+            assert (current.get(), message.offset) == (number, number)
+
+    fill(address, 100)
+    consumer, gate = consume(), Gate()
+    running = asyncio.create_task(consumer.arun(handle))
+    await await_until(lambda: totals(consumer)[0] + len(gate.inside) == 100)
+    assert begun == [(number, number, None) for number in range(100)]
+    assert (totals(consumer), len(set(tasks.values()))) == ((86, 0), 14)
+    gate.open()
+    await consumer.aclose()
+    await running
+    assert (totals(consumer), committed(cluster)) == ((100, 0), 100)
+
+
+@on_event_loop
+async def test_cancelling_one_handlers_task_retries_only_its_message(address, consume):
+    async def handle(message):
+        if (message.body, message.attempt) == (b"2", 1):
+            asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+            await asyncio.Event().wait()
+
+    fill(address, 10)
+    consumer = consume()
+    running = asyncio.create_task(consumer.arun(handle))
+    await await_until(lambda: totals(consumer)[0] == 10)
+    await consumer.aclose()
+    await running
+    assert totals(consumer) == (10, 1)
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_ctrl_c_in_a_handler_acknowledges_only_what_has_finished(address, consume, waits):
+    async def handle(message):
+        if message.body == b"2" and not interrupted:
+            interrupted.append(message)
+            if waits:
+                await asyncio.sleep(0)
+            raise KeyboardInterrupt
+        finished.append(message)
+
+    fill(address, 10)
+    consumer, finished, interrupted = consume(), [], []
+    with pytest.raises(KeyboardInterrupt):
+        asyncio.run(consumer.arun(handle))
+    assert totals(consumer) == (len(finished), 0)
+
+
+@on_event_loop
+async def test_quick_handlers_leave_the_event_loop_its_turns(address, consume, monkeypatch):
+    fill(address, 500)
+    monkeypatch.setattr(_tasks, "_TURN_SECONDS", 0)
+    consumer, seen = consume(), []
+    running = asyncio.create_task(consumer.arun(seen.append))
+    while (before := len(seen)) < 500:
+        await asyncio.sleep(0)
+        assert len(seen) - before <= consumer.concurrency
+    await consumer.aclose()
+    await running
 
 
 @on_event_loop

@@ -244,6 +244,7 @@ QUICK: dict[str, tuple[Any, ...]] = {
     "consumer_subscribe_sql": (I32, PTR, TEXT, TEXT, PTR),
     "consumer_unsubscribe": (I32, PTR, TEXT, PTR),
     "consumer_start": (I32, PTR, PTR, PTR, PTR, PTR),
+    "consumer_poll_several": (I32, PTR, SIZE, PTR, PTR, PTR, PTR),
     "consumer_settle": (I32, PTR, PTR, SIZE, I32, I64, PTR, PTR),
     "consumer_settle_each": (I32, PTR, PTR, SIZE, PTR, PTR, PTR, PTR),
     "consumer_settle_batch": (I32, PTR, PTR, I32, I64, PTR, PTR),

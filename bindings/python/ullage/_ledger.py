@@ -53,8 +53,9 @@ class Ledger:
         self.has_dropped = False
         self.epoch = 0
         """It grows whenever tokens may have become void."""
+        self.acks: set[int] = set()
+        """The tokens that the next flush acknowledges."""
         self._handle = handle
-        self._acks: set[int] = set()
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._has_thread = self._has_ended = False
         self._may_be_forgetful = True
@@ -81,16 +82,12 @@ class Ledger:
         """Queues the acknowledgement, unless only the library can tell whether it counts."""
         if epoch != self.epoch or self.unsettled.pop(token, None) is None:
             return False
-        self._acks.add(token)
+        self.acks.add(token)
         if not self.unsettled:
             self.flush()  # There is nothing left to merge it with.
         elif self._wake_ups.empty():
             self._wake_ups.put(None)
         return True
-
-    def acknowledge_at_flush(self, tokens: Iterable[int]) -> None:
-        """For a caller that is about to flush."""
-        self._acks.update(tokens)
 
     def forget(self, tokens: Iterable[int], outcome: Outcome) -> None:
         """For messages that the caller settles itself, after the queued ones."""
@@ -106,11 +103,11 @@ class Ledger:
         self.flush()
 
     def flush(self) -> None:
-        if self._acks:
+        if self.acks:
             # They stay in the set until they are sent, so that Ctrl-C loses none.
-            tokens = list(self._acks)
+            tokens = list(self.acks)
             settle_quietly(self._handle, tokens, Outcome.ACK)
-            self._acks.difference_update(tokens)
+            self.acks.difference_update(tokens)
             self._may_be_forgetful = False
 
     def _flush_until_ended(self) -> None:

@@ -18,6 +18,7 @@ from ._ledger import Ledger, settle_quietly
 from ._message import Message, Table
 from ._native import Owned, call, create, fetch_text, lib
 from ._values import Duration, milliseconds, option, text
+from ._view import ROW_BYTES
 from ._waiting import Deadline, wait_for_event
 
 if TYPE_CHECKING:
@@ -142,6 +143,20 @@ class Member:
         table.reader = threading.get_ident(), task
         self._open_tables.add(table)
         return table
+
+    def split_table(self, messages: list[Message], sizes: list[int]) -> list[list[Message]]:
+        """Cuts a table's messages into batches, and opens a table for each but the first."""
+        table, batches, start = messages[0]._table, [messages[: sizes[0]]], sizes[0]
+        for size in sizes[1:]:
+            part, batch = self.open_table(), messages[start : start + size]
+            part.data, part.start = table.data, start * ROW_BYTES
+            part.tokens = table.tokens[start : start + size]
+            for index, message in enumerate(batch):
+                message._table, message._index = part, index
+            batches.append(batch)
+            start += size
+        del table.tokens[sizes[0] :]
+        return batches
 
     def close_table(self, table: Table) -> None:
         """Gives back what was read ahead. A token counts once, so this can be repeated."""

@@ -25,6 +25,8 @@ from ._view import PACKED_BODY_MAX_BYTES, ROW_BYTES
 
 _BUFFER_BYTES = 4096
 _NO_WAIT = c_int64(0)
+# More would keep an event loop from its other work for too long.
+SEVERAL_MAX = 64
 
 
 def _bare(function: Any, result: Any) -> Any:
@@ -33,6 +35,7 @@ def _bare(function: Any, result: Any) -> Any:
 
 
 _poll = _bare(lib.consumer_poll, c_int32)
+_poll_several = _bare(lib.consumer_poll_several, c_int32)
 _count = _bare(lib.batch_count, c_size_t)
 _pack = _bare(lib.batch_pack, c_int32)
 _free = _bare(lib.batch_free, None)
@@ -44,6 +47,8 @@ class Poller:
     def __init__(self, member: Member) -> None:
         self._member = member
         self._consumer = member.handle._as_parameter_
+        self._sizes, self._batch_count = (c_size_t * SEVERAL_MAX)(), c_size_t()
+        self._several = c_size_t(SEVERAL_MAX), self._sizes, byref(self._batch_count)
         self._buffer: Any = create_string_buffer(_BUFFER_BYTES)
         self._size = c_size_t()
         self._packing = (
@@ -53,9 +58,17 @@ class Poller:
 
     def take(self, table: Table) -> list[Message]:
         """Fills the table with the next batch, if one is ready."""
+        return self._fill(table, _poll, (_NO_WAIT,))
+
+    def take_several(self, table: Table) -> tuple[list[Message], list[int]]:
+        """Fills the table with the batches that are ready, and also returns their sizes."""
+        messages = self._fill(table, _poll_several, self._several)
+        return messages, self._sizes[: self._batch_count.value]
+
+    def _fill(self, table: Table, poll: Any, arguments: tuple[object, ...]) -> list[Message]:
         batch, error = c_void_p(), c_void_p()
         try:
-            if _poll(self._consumer, _NO_WAIT, byref(batch), byref(error)):
+            if poll(self._consumer, *arguments, byref(batch), byref(error)):
                 raise read_error(error)
             if not batch:
                 return []

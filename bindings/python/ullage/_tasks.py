@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from types import CoroutineType
+from functools import partial
+from time import monotonic
+from types import CoroutineType, coroutine
 from typing import Any
 
 from ._awaiting import in_reserved_thread
-from ._client import CLOSE_SECONDS, closing_after, log
+from ._client import CLOSE_SECONDS, closing_after
 from ._constants import Outcome
 from ._errors import ClosedError, UllageError
 from ._iteration import readiness_descriptor
-from ._ledger import settle_quietly
 from ._member import EARLY_RETURN_PAUSE_SECONDS, WIND_DOWN_MS, Member, handled_table
-from ._message import ACK, RELEASE, Message, Table
-from ._polling import Poller
+from ._message import RELEASE, Message, Table
+from ._outcomes import finish_all, finish_one, outcome_of, outcome_of_failure
+from ._polling import SEVERAL_MAX, Poller
+from ._stepping import JOB_DONE, Steps, run_until_one_waits
 from ._values import milliseconds
 from ._watching import Watch
-from ._workers import outcome_of
 
-# More would keep the event loop from its other work for too long.
-_BATCHES_PER_TURN = 64
+# How long a task goes on to take messages while no handler waits, and so keeps the event loop.
+_TURN_SECONDS = 0.001
+
+_Work = Callable[[Table, list[Message]], Coroutine[Any, Any, None]]
 
 
 class Tasks:
-    """Gives each batch a task. The library's `concurrency` bounds how many there are."""
+    """Gives each batch a task. The library's `concurrency` bounds how many there are.
+
+    A task costs more than a quick handler. So single messages that were taken together begin in one
+    task, and only when a handler waits do those behind it get their own.
+    """
 
     def __init__(self, member: Member, handler: Callable[[Any], object], batches: bool) -> None:
         if not callable(handler):
@@ -34,7 +42,10 @@ class Tasks:
         self._member = member
         self._handler = handler
         self._takes_batches = batches
+        self._handle = self._handle_together if batches else self._handle_each
         self._poller = Poller(member)
+        self._has_taken = False
+        """Since the descriptor was last found readable."""
         self._loop = asyncio.get_running_loop()
         self._pause: asyncio.TimerHandle | None = None
         self._stopped = asyncio.Event()
@@ -98,39 +109,58 @@ class Tasks:
             self._pause.cancel()
 
     def _on_readable(self) -> None:
-        if not self._take_turn() and not self._stopped.is_set():
+        if singles := self._take():
+            self._start(self._handle_singles, [singles])
+        if not (self._has_taken or self._stopped.is_set()):
             # The descriptor also stays readable while events wait for their own thread.
             self._unwatch()
             self._pause = self._loop.call_later(EARLY_RETURN_PAUSE_SECONDS, self._watch.start)
+        self._has_taken = False
 
-    def _take_turn(self) -> bool:
-        """Returns whether it has started a task."""
-        started: list[asyncio.Task[None]] = []
+    def _take(self) -> list[Message]:
+        """Starts tasks for what is ready, but returns single messages that can begin in one."""
+        batch_count = 0
         try:
-            while len(started) < _BATCHES_PER_TURN and self._start_task(started):
-                pass
+            while batch_count < SEVERAL_MAX:
+                messages, sizes = self._poll()
+                if not messages:
+                    break
+                self._has_taken = True
+                if len(sizes) == len(messages) > 1 and not self._takes_batches:
+                    return messages
+                self._start(self._handle, self._member.split_table(messages, sizes))
+                if len(messages) < SEVERAL_MAX:
+                    break  # No more was ready.
+                batch_count += len(sizes)
         except Exception as error:  # noqa: BLE001 (`run` raises it)
             self._failure = None if isinstance(error, ClosedError) else error
             self._unwatch()
             self._stopped.set()
-        finally:
-            if started:
-                self._loop.call_soon(self._after_first_steps, started)
-        return bool(started)
+        return []
 
-    def _start_task(self, started: list[asyncio.Task[None]]) -> bool:
-        member, task = self._member, None
-        table = member.open_table()
+    def _poll(self) -> tuple[list[Message], list[int]]:
+        """If there are messages, their table is left open."""
+        table, messages = self._member.open_table(), None
         try:
-            if messages := self._poller.take(table):
-                handle = self._handle_together if self._takes_batches else self._handle_each
-                task = self._loop.create_task(handle(table, messages))
-                member.tasks[task] = table
+            messages, sizes = self._poller.take_several(table)
+            return messages, sizes
+        finally:
+            if not messages:
+                self._member.close_table(table)
+
+    def _start(self, work: _Work, batches: list[list[Message]]) -> None:
+        """Each batch has an open table, which is closed when its task ends."""
+        member, started = self._member, []
+        try:
+            for messages in batches:
+                table = messages[0]._table
+                task = self._loop.create_task(work(table, messages))
+                member.tasks.setdefault(task, table)  # An eager task may have gone on to another.
                 started.append(task)
         finally:
-            if task is None:
-                member.close_table(table)
-        return task is not None
+            for messages in batches[len(started) :]:
+                member.close_table(messages[0]._table)
+            self._loop.call_soon(self._after_first_steps, started)
 
     def _after_first_steps(self, started: list[asyncio.Task[None]]) -> None:
         """A task cannot end itself: if it is cancelled before its first step, it runs no `finally`."""
@@ -144,29 +174,45 @@ class Tasks:
         """This also sends, in one call, the acknowledgements of all tasks that have just ended."""
         self._member.close_table(self._member.tasks.pop(task))
 
+    async def _handle_singles(self, table: Table, messages: list[Message]) -> None:
+        member, stop_at = self._member, monotonic() + _TURN_SECONDS
+        task: Any = asyncio.current_task()
+        with suppress(UllageError):  # The consumer has stopped, and `run` says why.
+            while messages:
+                table = member.tasks[task] = messages[0]._table
+                handled_table.set(table)
+                pass_on = partial(self._pass_on_unreached, table, messages)
+                if not await run_until_one_waits(self._jobs(messages), pass_on):
+                    return
+                member.close_table(table)
+                messages = self._take() if monotonic() < stop_at else []
+
+    @coroutine
+    def _jobs(self, messages: list[Message]) -> Steps:
+        for message in messages:
+            finish_one(message, (yield from self._judge(message, message)))
+            yield JOB_DONE
+
+    def _pass_on_unreached(self, table: Table, messages: list[Message]) -> None:
+        """A handler is about to wait, and neither those before it nor those behind it must."""
+        self._member.ledger.flush()
+        kept = table.reached + 1
+        sizes = [kept] + [1] * (len(messages) - kept)
+        self._start(self._handle_each, self._member.split_table(messages, sizes)[1:])
+        messages.clear()
+
     async def _handle_each(self, table: Table, messages: list[Message]) -> None:
         handled_table.set(table)
-        succeeded = []
         try:
-            for token, message in zip(table.tokens, messages):
-                outcome = await self._judge(message, message)
-                table.reached += 1
-                if outcome is ACK:
-                    succeeded.append(token)
-                else:
-                    self._member.settle([message], outcome)
-                if not table.expires:
+            for message in messages:
+                if not finish_one(message, await self._judge(message, message)):
                     break
         except UllageError:
             pass  # The consumer has stopped, and `run` says why.
-        finally:
-            self._member.ledger.acknowledge_at_flush(succeeded)
 
     async def _handle_together(self, table: Table, messages: list[Message]) -> None:
         handled_table.set(table)
-        outcome = await self._judge(messages, messages[0])
-        table.reached = len(table.tokens)
-        settle_quietly(self._member.handle, table.tokens, outcome)
+        finish_all(table, await self._judge(messages, messages[0]))
 
     async def _judge(self, argument: Any, first: Message) -> Outcome:
         hook, outcome, error = self._member.hook, RELEASE, None
@@ -180,8 +226,7 @@ class Tasks:
             error = raised
             if await self._is_interruption(raised):
                 raise
-            log.exception("the handler failed at %r, so that is retried", first)
-            outcome = Outcome.RETRY
+            outcome = outcome_of_failure(first)
         finally:
             if after:
                 after(outcome, error)

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from time import monotonic, thread_time
 from typing import Any
 
-from ._client import log
 from ._constants import Outcome
 from ._crew import Crew, Worker
 from ._errors import ClosedError, until_stopped
-from ._ledger import settle_quietly
 from ._member import Member
-from ._message import ACK, Message, Table
+from ._message import Message, Table
+from ._outcomes import finish_all, finish_one, outcome_of, outcome_of_failure
 from ._polling import Poller
 from ._values import check_callback
 
@@ -80,9 +79,11 @@ class Workers:
             crew.enter_handler(worker)
             try:
                 if self._takes_batches:
-                    self._handle_together(table, messages)
+                    finish_all(table, self._judge(messages, messages[0]))
                 else:
-                    self._handle_each(table, messages)
+                    for message in messages:
+                        if not finish_one(message, self._judge(message, message)):
+                            break
             except ClosedError:
                 pass
             crew.exit_handler(worker)
@@ -90,49 +91,14 @@ class Workers:
         finally:
             self._member.close_table(table)
 
-    def _handle_each(self, table: Table, messages: list[Message]) -> None:
-        succeeded = []
-        try:
-            for token, message in zip(table.tokens, messages):
-                outcome = self._judge(message, message)
-                table.reached += 1
-                if outcome is ACK:
-                    succeeded.append(token)
-                else:
-                    self._member.settle([message], outcome)
-                if not table.expires:
-                    break
-        finally:
-            settle_quietly(self._member.handle, succeeded, ACK)
-
-    def _handle_together(self, table: Table, messages: list[Message]) -> None:
-        outcome = self._judge(messages, messages[0])
-        table.reached = len(table.tokens)
-        settle_quietly(self._member.handle, table.tokens, outcome)
-
     def _judge(self, argument: Any, first: Message) -> Outcome:
         hook, error = self._member.hook, None
         after = hook and hook.begin(argument if self._takes_batches else [first])
         try:
             outcome = outcome_of(self._handler(argument), first)
-        except BaseException as raised:
-            log.exception("the handler failed at %r, so that is retried", first)
-            outcome, error = Outcome.RETRY, raised
+        except BaseException as raised:  # noqa: BLE001 (it is logged)
+            outcome, error = outcome_of_failure(first), raised
         if after:
             after(outcome, error)
         del error  # Its traceback holds this frame.
         return outcome
-
-
-def outcome_of(returned: object, first: Message) -> Outcome:
-    if returned is None or returned is True:
-        return ACK
-    if isinstance(returned, Outcome):
-        return returned
-    # False, or a coroutine that never ran, must not pass for success.
-    log.error(
-        "the handler returned a value of type %s and not None, True or an Outcome, so %r is retried",
-        type(returned).__name__,
-        first,
-    )
-    return Outcome.RETRY
