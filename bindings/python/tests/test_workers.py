@@ -5,7 +5,7 @@ import threading
 import pytest
 from support import PATIENCE, committed, consumer_of, fill, wait_until
 
-from ullage import _crew
+from ullage import _crew, _workers
 
 
 def handle_together(consumer, count):
@@ -77,15 +77,31 @@ def test_without_new_threads_the_work_goes_on(cluster, address, consume, monkeyp
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
-def test_a_worker_that_a_hook_ends_is_replaced(cluster, address, consume):
-    def around(handling):
-        attempts.append(handling.messages[0].attempt)
+def test_a_worker_that_ends_is_replaced(cluster, address, consume, monkeypatch):
+    def finish_one(message, outcome):
+        attempts.append(message.attempt)
         if len(attempts) == 2:
-            raise SystemExit
+            raise MemoryError
+        return real_finish_one(message, outcome)
 
-    attempts = []
+    attempts, real_finish_one = [], _workers.finish_one
+    monkeypatch.setattr(_workers, "finish_one", finish_one)
     fill(address, 2)
-    batches = {"batch_size": 2, "batch_wait_ms": 1000}
-    consume(around_handler=around, commit_interval_ms=10, **batches).start(lambda _: None)
+    consume(commit_interval_ms=10, batch_size=2, batch_wait_ms=1000).start(lambda _: None)
     wait_until(lambda: committed(cluster) == 2)
     assert attempts == [1, 1, 1]
+
+
+@pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt])
+@pytest.mark.parametrize("is_afterwards", [False, True])
+def test_a_hook_that_always_exits_is_only_logged(
+    cluster, address, consume, caplog, kind, is_afterwards
+):
+    def fail(*_):
+        raise kind
+
+    fill(address, 2)
+    seen, around = [], (lambda _: fail) if is_afterwards else fail
+    consume(around_handler=around, commit_interval_ms=10).start(seen.append)
+    wait_until(lambda: committed(cluster) == 2)
+    assert (len(seen), caplog.text.count("a hook failed")) == (2, 2)

@@ -16,6 +16,7 @@ from ._outgoing import add_properties
 from ._results import SendResult
 from ._transactions import Transaction
 from ._view import MessageView
+from ._waiting import takes_signals
 
 T = TypeVar("T")
 
@@ -48,10 +49,10 @@ AroundHandler = Callable[[Handling], Optional[AfterHandling]]
 def _run(hook: Callable[..., T] | None, *arguments: object) -> T | None:
     try:
         return hook(*arguments) if hook else None
-    except (KeyboardInterrupt, SystemExit):
-        raise
-    # A hook awaits nothing, so a cancellation that it raises is its own failure.
-    except BaseException:
+    except BaseException as error:
+        # These may come from a signal. All else is the hook's own failure, even a cancellation.
+        if isinstance(error, (KeyboardInterrupt, SystemExit)) and takes_signals():
+            raise
         log.exception("a hook failed")
         return None
 

@@ -18,7 +18,7 @@ _idle_helpers: list[SimpleQueue[Any]] = []
 after_fork(_idle_helpers.clear)
 
 
-def _takes_signals() -> bool:
+def takes_signals() -> bool:
     return threading.get_ident() == threading.main_thread().ident
 
 
@@ -34,11 +34,11 @@ class Deadline:
     def slice_ms(self) -> int:
         """How long the next native call may wait."""
         left = int(self.seconds_left() * 1000 + 0.999)
-        return min(left, _MAIN_SLICE_MS) if _takes_signals() else left
+        return min(left, _MAIN_SLICE_MS) if takes_signals() else left
 
 
 def wait_for_event(event: threading.Event, seconds: float | None = None) -> None:
-    if SIGNALS_END_LOCK_WAITS or not _takes_signals():
+    if SIGNALS_END_LOCK_WAITS or not takes_signals():
         event.wait(seconds)
         return
     end = None if seconds is None else monotonic() + seconds
@@ -55,7 +55,7 @@ def start_thread(name: str, target: Callable[..., None], *arguments: object) -> 
 def interruptible(function: Callable[..., T], *arguments: object) -> T:
     """Makes a call that cannot be cut into slices. After Ctrl-C it goes on to its own deadline."""
     # Once the interpreter is finalizing, no other thread runs again.
-    if sys.is_finalizing() or not _takes_signals():
+    if sys.is_finalizing() or not takes_signals():
         return function(*arguments)
     if _idle_helpers:
         jobs = _idle_helpers.pop()
