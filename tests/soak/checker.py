@@ -157,10 +157,12 @@ def _judge_repeats(logs: Logs, calls: dict[str, list[Call]], verdict: Verdict) -
     for keys, own in calls.items():
         acks = [call for call in own if call.is_ack]
         # Each copy that a sender stored is due one acknowledgement. `_wrong_results` judges those.
-        spare_copies, places = len(stored[keys]) - 1, set()
-        for previous, repeat in pairwise(acks):
-            places.add(_place(previous))
-            if spare_copies > 0 and _place(repeat) not in places:
+        spare_copies, last_at = len(stored[keys]) - 1, {}
+        for latest, repeat in pairwise(acks):
+            last_at[_place(latest)] = latest
+            # Another copy may have been handled since this one was.
+            previous = last_at.get(_place(repeat), latest)
+            if spare_copies > 0 and _place(repeat) not in last_at:
                 spare_copies -= 1
                 verdict.explained[SENT_TWICE] += 1
             elif fault := _cause(allowed, own, previous, repeat):

@@ -123,6 +123,16 @@ def test_a_second_stored_copy_needs_a_second_attempt(attempts, expected):
     assert kinds(logs) == expected
 
 
+@pytest.mark.parametrize("node, expected", [("broker-a", []), ("broker-b", ["unexplained repeat"])])
+def test_a_repeat_is_judged_by_the_call_of_its_own_copy(node, expected):
+    logs = clean_run()
+    logs.sends["sync"][200] = logs.sends["sync"][200]._replace(most_copies=2)
+    logs.faults.append(Fault("kill", "master", 200, 210, ["one", "two"], node=node))
+    calls = logs.groups[0].calls
+    calls += [at(calls[200], 201, queue=B, offset=1000), at(calls[200], 211)]
+    assert kinds(logs) == expected
+
+
 def with_pop_group():
     """Returns the logs, and the calls of a second group that has popped the same messages."""
     logs = clean_run("none")
