@@ -100,6 +100,13 @@ def test_deploying(run_page):
     assert run_page("rebalancing.md")["consumer"].get("model") == "broadcast"
 
 
+def test_starting(ullage, run_page, in_memory):
+    ullage.Producer(name_servers=in_memory.name_servers).send("orders", b"old")
+    (message,) = run_page("starting.md")["consumer"].poll(60)
+    message.ack()
+    assert message.body == b"old"
+
+
 def test_limits(run_page):
     consumer = run_page("flow-control.md")["consumer"]
     assert (consumer.rate_limit_messages, consumer.concurrency) == (2000, "auto")
