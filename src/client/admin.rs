@@ -1,6 +1,7 @@
 //! The handle that manages topics and groups.
 
 mod asking;
+mod counters;
 mod create;
 mod dead_letters;
 mod discovery;
@@ -93,6 +94,7 @@ impl Admin {
             cluster: Cluster::new(options, random_seed()),
             config: config.clone(),
             replies: BTreeMap::new(),
+            counters: Default::default(),
             last_request: 0,
             answered: answered.clone(),
             calls: 0,

@@ -16,6 +16,8 @@ const SAMPLES_MAX: usize = 64;
 pub struct Watch {
     span: Duration,
     samples: VecDeque<GroupStatus>,
+    /// Each broker with its last counters but one. They are read less often than the samples.
+    counted_before: Vec<BrokerStatus>,
 }
 
 /// A status with its rates, which are none until there are two samples.
@@ -143,7 +145,7 @@ impl Rates {
 impl Watch {
     /// Rates are over about `span`, or the last two samples if those lie further apart.
     pub fn new(span: Duration, first: GroupStatus) -> Watch {
-        Watch { span, samples: [first].into() }
+        Watch { span, samples: [first].into(), counted_before: Vec::new() }
     }
 
     /// Adds a sample to a watch, or begins one with it.
@@ -169,6 +171,11 @@ impl Watch {
     }
 
     pub fn push(&mut self, status: GroupStatus) {
+        let counted_before = |broker: &BrokerStatus| {
+            let mut known = self.last().brokers.iter().chain(&self.counted_before);
+            known.find(|it| it.address == broker.address && it.counted_ms < broker.counted_ms).cloned()
+        };
+        self.counted_before = status.brokers.iter().filter_map(counted_before).collect();
         let is_enough = |sample: &GroupStatus| {
             seconds_between(sample, &status).is_some_and(|seconds| seconds >= self.span.as_secs_f64())
         };
@@ -225,13 +232,15 @@ impl Watch {
             }
         };
         let broker_row = |broker: &BrokerStatus| {
-            let earlier = before.brokers.iter().find(|earlier| earlier.name == broker.name);
-            let growth =
-                |count: fn(&BrokerStatus) -> Option<u64>| count(broker)?.checked_sub(count(earlier?)?);
+            let earlier = self.counted_before.iter().find(|earlier| earlier.address == broker.address);
+            let rate = |count: fn(&BrokerStatus) -> Option<u64>| {
+                let growth = count(broker)?.checked_sub(count(earlier?)?)?;
+                Some(growth as f64 * 1000.0 / (broker.counted_ms? - earlier?.counted_ms?) as f64)
+            };
             BrokerRow {
                 status: broker.clone(),
-                put_per_second: rate(growth(|broker| broker.put_messages)),
-                pulled_per_second: rate(growth(|broker| broker.pulled_messages)),
+                put_per_second: rate(|broker| broker.put_messages),
+                pulled_per_second: rate(|broker| broker.pulled_messages),
             }
         };
         Report {
@@ -249,4 +258,22 @@ impl Watch {
             queues,
         }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_brokers_rate_holds_until_its_counters_are_read_again() {
+    let status = |time_ms, counted_ms, put_messages| {
+        let (mut status, mut broker) = (GroupStatus::default(), BrokerStatus::default());
+        (broker.counted_ms, broker.put_messages) = (Some(counted_ms), Some(put_messages));
+        (status.time_ms, status.brokers) = (time_ms, vec![broker]);
+        status
+    };
+    let mut watch = Watch::new(Duration::from_secs(5), status(0, 0, 0));
+    let samples = [(500, 0, 0), (2000, 2000, 20), (20_000, 2000, 20), (32_000, 32_000, 80)];
+    let rates = samples.map(|(time_ms, counted_ms, put_messages)| {
+        watch.push(status(time_ms, counted_ms, put_messages));
+        watch.report().brokers[0].put_per_second
+    });
+    assert_eq!(rates, [None, Some(10.0), Some(10.0), Some(2.0)]);
 }

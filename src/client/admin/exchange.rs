@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar};
 
+use super::counters::KeptCounters;
 use crate::cluster::{Cluster, ClusterEvent};
 use crate::config::Config;
 use crate::error::Result;
@@ -16,6 +17,7 @@ pub(super) struct Exchange {
     pub cluster: Cluster<u64>,
     pub config: Config,
     pub replies: BTreeMap<u64, Result<Frame>>,
+    pub counters: KeptCounters,
     pub last_request: u64,
     pub answered: Arc<Condvar>,
     pub calls: usize,

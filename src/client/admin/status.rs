@@ -130,6 +130,8 @@ pub struct BrokerStatus {
     pub address: Option<String>,
     /// Such as `V5_5_0`.
     pub version: Option<String>,
+    /// When the counters were read, in Unix milliseconds. An admin keeps them for up to 30 s.
+    pub counted_ms: Option<i64>,
     /// Messages stored.
     pub put_messages: Option<u64>,
     /// Bytes stored.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::counters::Reading;
 use super::{Admin, BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus, body, no_master};
 use crate::allocate::is_popping;
 use crate::cluster::{BrokerRoute, node_address, parse_route_reply};
@@ -11,7 +12,7 @@ use crate::names::{RETRY_PREFIX, popped_topic};
 use crate::queue::Queue;
 use crate::wire::Frame;
 use crate::wire::codes::{VERSION_5, request, response};
-use crate::wire::reports::{Connections, Counters, Offsets, Progress, RunningInfo, TimeSpans};
+use crate::wire::reports::{Connections, Offsets, Progress, RunningInfo, TimeSpans};
 
 /// What one master has said.
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub(super) struct Witness {
     connections: Connections,
     pub offsets: BTreeMap<Queue, Offsets>,
     lags_ms: BTreeMap<Queue, u64>,
-    counters: Counters,
+    reading: Option<Reading>,
 }
 
 impl Witness {
@@ -36,11 +37,14 @@ impl Witness {
     }
 
     fn status(&self) -> BrokerStatus {
-        let count = |name: &str| self.counters.table.get(name)?.parse().ok();
+        let reading = self.reading.as_ref().filter(|it| !it.counters.table.is_empty());
+        let text = |name: &str| reading?.counters.table.get(name);
+        let count = |name: &str| text(name)?.parse().ok();
         BrokerStatus {
             name: self.name.clone(),
             address: self.address.as_ref().map(ToString::to_string),
-            version: self.counters.table.get("brokerVersionDesc").cloned(),
+            version: text("brokerVersionDesc").cloned(),
+            counted_ms: reading.map(|it| it.time.unix_ms()),
             put_messages: count("msgPutTotalTodayNow"),
             put_bytes: count("putMessageSizeTotal"),
             put_failures: count("putMessageFailedTimes"),
@@ -260,11 +264,27 @@ impl Admin {
                 .extend(spans.iter().filter_map(|it| Some((it.message_queue.clone(), it.lag_ms()?))));
             Ok(())
         })?;
-        let counters = |_: &Witness| vec![Frame::request(request::GET_BROKER_RUNTIME_INFO)];
-        self.question(witnesses, counters, |witness, reply, address| {
-            witness.counters = body(reply, address).unwrap_or_default();
-            Ok(())
-        })
+        self.hear_counters(witnesses)
+    }
+
+    fn hear_counters(&self, witnesses: &mut [Witness]) -> Result<()> {
+        let answering = |witness: &Witness| witness.address.clone().filter(|_| witness.error.is_none());
+        let mut due = Vec::from_iter(witnesses.iter().filter_map(answering));
+        {
+            let kept = &mut self.driver.lock()?.counters;
+            due.retain(|master| kept.claim(master, self.driver.now()));
+        }
+        let question = Frame::request(request::GET_BROKER_RUNTIME_INFO);
+        let replies = self.ask_each(due.iter().map(|master| (master.clone(), question.clone())))?;
+        for (master, reply) in due.iter().zip(replies) {
+            let counters = body(reply, master).unwrap_or_default();
+            self.driver.lock()?.counters.store(master, counters, self.driver.now());
+        }
+        let kept = &self.driver.lock()?.counters;
+        for witness in witnesses {
+            witness.reading = answering(witness).and_then(|master| kept.get(&master));
+        }
+        Ok(())
     }
 
     /// Each member is asked through the first broker that lists it.
