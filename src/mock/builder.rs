@@ -80,13 +80,6 @@ impl MockBuilder {
         self
     }
 
-    /// A broker's `autoCreateTopicEnable`, on by default.
-    #[doc(hidden)]
-    pub fn auto_create_topics(mut self, enabled: bool) -> Self {
-        self.settings.auto_create_topics = enabled;
-        self
-    }
-
     /// A broker's `autoCreateSubscriptionGroup`, on by default.
     #[doc(hidden)]
     pub fn auto_create_groups(mut self, enabled: bool) -> Self {
@@ -105,13 +98,6 @@ impl MockBuilder {
     #[doc(hidden)]
     pub fn pop_kv_service(mut self, enabled: bool) -> Self {
         self.settings.pop_kv_service = enabled;
-        self
-    }
-
-    /// A broker's `enableRetryTopicV2`, off by default.
-    #[doc(hidden)]
-    pub fn retry_topic_v2(mut self, enabled: bool) -> Self {
-        self.settings.retry_topic_v2 = enabled;
         self
     }
 

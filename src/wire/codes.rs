@@ -86,7 +86,6 @@ pub mod response {
     pub const FILTER_DATA_NOT_EXIST: i32 = 27;
     pub const CONSUMER_NOT_ONLINE: i32 = 206;
     pub const INVALID_PARAMETER: i32 = 29;
-    pub const NO_MESSAGE: i32 = 208;
     pub const POLLING_FULL: i32 = 209;
     pub const POLLING_TIMEOUT: i32 = 210;
     pub const NOT_LEADER_FOR_QUEUE: i32 = 501;

@@ -15,7 +15,11 @@ pub mod request {
     }
 }
 
-pub use crate::wire::codes::response;
+pub mod response {
+    pub use crate::wire::codes::response::*;
+
+    pub const NO_MESSAGE: i32 = 208;
+}
 
 pub mod pull_flag {
     pub use crate::wire::codes::pull_flag::*;

@@ -128,11 +128,9 @@ impl Cluster {
             from_disk: false,
             slave_ends: BTreeMap::new(),
         };
-        if self.settings.auto_create_topics {
-            let mut template = TopicConfig::with_queues(8);
-            template.perm |= permission::INHERIT;
-            broker.set_topic(TEMPLATE_TOPIC, template);
-        }
+        let mut template = TopicConfig::with_queues(8);
+        template.perm |= permission::INHERIT;
+        broker.set_topic(TEMPLATE_TOPIC, template);
         broker.ensure_topic(&reply_topic(CLUSTER_NAME));
         broker.ensure_topic(CLUSTER_NAME);
         broker.ensure_topic(name);

@@ -87,7 +87,7 @@ impl Cluster {
     pub(super) fn broker_config(&self, at: Replica) -> Frame {
         let settings = &self.settings;
         let mut switches = vec![
-            ("autoCreateTopicEnable", settings.auto_create_topics),
+            ("autoCreateTopicEnable", true),
             ("autoCreateSubscriptionGroup", settings.auto_create_groups),
             ("enablePropertyFilter", settings.sql_filters),
             ("slaveReadEnable", settings.slave_read),

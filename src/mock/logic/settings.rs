@@ -56,7 +56,6 @@ pub(crate) struct Settings {
     pub retention_bytes: usize,
     pub slave_read: bool,
     pub sql_filters: bool,
-    pub auto_create_topics: bool,
     pub auto_create_groups: bool,
     pub timer_wheel: bool,
     /// Whether POP runs on the second engine.
@@ -74,7 +73,6 @@ impl Default for Settings {
             retention_bytes: 256 << 20,
             slave_read: true,
             sql_filters: true,
-            auto_create_topics: true,
             auto_create_groups: true,
             timer_wheel: true,
             pop_kv_service: false,
