@@ -14,9 +14,10 @@ mod flow;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod for_command_line;
-#[cfg(all(test, feature = "mock"))]
+#[cfg(any(fuzzing, all(test, feature = "mock")))]
+#[doc(hidden)]
 #[path = "../tests/fuzz/mod.rs"]
-mod fuzz;
+pub mod fuzz;
 mod health;
 mod machine;
 #[cfg(feature = "mock")]

@@ -270,7 +270,7 @@ impl Row {
     }
 }
 
-#[cfg(all(test, feature = "mock"))]
+#[cfg(any(fuzzing, all(test, feature = "mock")))]
 pub(crate) fn option_names() -> impl Iterator<Item = &'static str> {
     names::all().map(|(name, _)| name)
 }

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use bytes::BufMut;
 
 use super::{Cursor, malformed, properties};
-use crate::error::Result;
+use crate::error::{Error, ErrorCode, Result};
 
 pub(crate) const MAGIC_V1: u32 = 0xDAA3_20A7;
 /// Differs only in having two bytes for the topic's length.
@@ -205,6 +205,19 @@ pub(crate) fn socket_address(host: &[u8]) -> SocketAddr {
         Err(_) => IpAddr::from(<[u8; 16]>::try_from(address).expect("an address has 4 or 16 bytes")),
     };
     SocketAddr::new(ip, u32::from_be_bytes(*port) as u16)
+}
+
+/// The broker's `host:port`, and the place in its commit log, from an offset id that a user gave.
+pub(crate) fn parse_offset_id(id: &str) -> Result<(String, i64)> {
+    let parse = || {
+        let is_well_formed = [32, 56].contains(&id.len()) && id.bytes().all(|it| it.is_ascii_hexdigit());
+        let pairs = is_well_formed.then(|| (0..id.len()).step_by(2))?;
+        let bytes: Vec<u8> = pairs.filter_map(|at| u8::from_str_radix(&id[at..at + 2], 16).ok()).collect();
+        let (host, offset) = bytes.split_last_chunk()?;
+        Some((socket_address(host).to_string(), i64::from_be_bytes(*offset))).filter(|it| it.1 >= 0)
+    };
+    let why = "an offset id has 32 or 56 hexadecimal digits: a broker's address, and a place in its log";
+    parse().ok_or_else(|| Error::new(ErrorCode::InvalidArgument, why))
 }
 
 /// The place in the commit log that an offset id names.

@@ -3,8 +3,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-struct Meter;
+/// The allocator that a program needs for memory to be checked.
+pub struct Meter;
 
+#[cfg(test)]
 #[global_allocator]
 static METER: Meter = Meter;
 
@@ -32,7 +34,7 @@ unsafe impl GlobalAlloc for Meter {
 }
 
 /// The result, and the most bytes that making it held at once.
-pub fn with_peak<T>(work: impl FnOnce() -> T) -> (T, usize) {
+pub(super) fn with_peak<T>(work: impl FnOnce() -> T) -> (T, usize) {
     HELD.set((0, 0));
     (work(), HELD.get().1 as usize)
 }

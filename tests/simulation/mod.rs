@@ -5,6 +5,7 @@
 //! state machines that the public API hides.
 
 mod beginnings;
+mod damage;
 mod ledger;
 mod look_ups;
 mod member;
@@ -22,7 +23,7 @@ use network::Plant;
 use plan::{Plan, Weather};
 use world::World;
 
-pub(crate) fn number_from(variable: &str) -> Option<u64> {
+fn number_from(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
 }
 

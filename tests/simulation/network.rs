@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::damage::{NUMBERS, mutate};
 use super::plan::{Weather, pick};
 use super::world::{GROUP, Happening, World, id_in};
-use crate::fuzz::mutate::{NUMBERS, mutate};
 use crate::machine::{ConnectionId, Input, Output};
 use crate::mock::logic::{self, Link};
 use crate::queue::Queue;

@@ -3,6 +3,9 @@
 mod arrivals;
 mod capacity;
 #[cfg(test)]
+#[path = "../../../tests/fuzz/history.rs"]
+mod fuzz;
+#[cfg(test)]
 mod held_out;
 pub mod history;
 mod outlook;

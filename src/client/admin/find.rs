@@ -13,7 +13,7 @@ use crate::address::plain;
 use crate::cluster::{BrokerRoute, Route};
 use crate::error::{Error, ErrorCode, Result};
 use crate::wire::codes::{request, response};
-use crate::wire::record::{Record, socket_address};
+use crate::wire::record::{Record, parse_offset_id, socket_address};
 use crate::wire::{Frame, properties};
 
 const DEFAULT_LIMIT: u32 = 1000;
@@ -243,17 +243,4 @@ pub(super) fn try_upper_case_too<T>(id: &str, find: impl Fn(&str) -> Result<Vec<
         (found, upper) if found.is_empty() && upper != id => find(&upper),
         (found, _) => Ok(found),
     }
-}
-
-/// The broker's `host:port`, and the place in its commit log.
-fn parse_offset_id(id: &str) -> Result<(String, i64)> {
-    let parse = || {
-        let is_well_formed = [32, 56].contains(&id.len()) && id.bytes().all(|it| it.is_ascii_hexdigit());
-        let pairs = is_well_formed.then(|| (0..id.len()).step_by(2))?;
-        let bytes: Vec<u8> = pairs.filter_map(|at| u8::from_str_radix(&id[at..at + 2], 16).ok()).collect();
-        let (host, offset) = bytes.split_last_chunk()?;
-        Some((socket_address(host).to_string(), i64::from_be_bytes(*offset))).filter(|it| it.1 >= 0)
-    };
-    let why = "an offset id has 32 or 56 hexadecimal digits: a broker's address, and a place in its log";
-    parse().ok_or_else(|| Error::new(ErrorCode::InvalidArgument, why))
 }

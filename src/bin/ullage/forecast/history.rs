@@ -79,11 +79,11 @@ struct Contents<T> {
 }
 
 pub fn read(path: &Path) -> Result<Histories> {
-    parse(path).map_err(|cause| failure("read", path, cause))
+    let load = || parse(&io::read_to_string(File::open(path)?.take(FILE_MAX_BYTES + 1))?);
+    load().map_err(|cause| failure("read", path, cause))
 }
 
-fn parse(path: &Path) -> io::Result<Histories> {
-    let text = io::read_to_string(File::open(path)?.take(FILE_MAX_BYTES + 1))?;
+pub(super) fn parse(text: &str) -> io::Result<Histories> {
     if text.len() as u64 > FILE_MAX_BYTES {
         return Err(io::Error::other(format!("it is larger than {FILE_MAX_BYTES} bytes")));
     }

@@ -1,4 +1,4 @@
-//! Damages good input in the ways that find a parser's mistakes.
+//! Damages a reply's body. A change in its draws changes what each seed plays.
 
 use fastrand::Rng;
 
