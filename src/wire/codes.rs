@@ -55,6 +55,7 @@ pub mod request {
     pub const GET_TOPIC_CONFIG: i32 = 351;
     pub const GET_BROKER_EPOCH_CACHE: i32 = 1007;
     pub const RECALL_MESSAGE: i32 = 370;
+    pub const QUERY_ASSIGNMENT: i32 = 400;
     pub const POP_MESSAGE: i32 = 200050;
     pub const ACK_MESSAGE: i32 = 200051;
     pub const CHANGE_MESSAGE_INVISIBLETIME: i32 = 200053;

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::bodies::Subscription;
 use super::codes::{request, response};
-use super::{Frame, malformed, offsets};
+use super::{Frame, fastjson, malformed, offsets};
 use crate::error::Result;
 use crate::names::{RETRY_PREFIX, pop_retry_topics};
 use crate::queue::Queue;
@@ -107,6 +108,30 @@ impl Wish<'_> {
 /// The answer to [`Wish::notification`].
 pub(crate) fn has_message(reply: Frame, address: &str) -> Result<bool> {
     Ok(reply.success(address)?.header.fields.get("hasMsg") == Some("true"))
+}
+
+/// Asks whether the broker has a group's Java members pull or pop a topic. It says so only beside the queues that it
+/// assigns, and a broadcasting member is assigned all of them, whoever is in the group.
+pub(crate) fn request_mode(group: &str, topic: &str, member: &str) -> Frame {
+    Frame::request(request::QUERY_ASSIGNMENT).json(&json!({
+        "consumerGroup": group, "topic": topic, "clientId": member, "messageModel": "BROADCASTING", "strategyName": "AVG",
+    }))
+}
+
+/// The answer to [`request_mode`].
+pub(crate) fn is_pop_mode(reply: Frame, address: &str) -> Result<bool> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Assignments {
+        message_queue_assignments: Vec<Assignment>,
+    }
+    #[derive(Deserialize)]
+    struct Assignment {
+        mode: String,
+    }
+
+    let assignments: Assignments = fastjson::from_slice(&reply.success(address)?.body)?;
+    Ok(assignments.message_queue_assignments.iter().any(|assignment| assignment.mode == "POP"))
 }
 
 /// Splits `<marker> <queue id> <value>;...`.

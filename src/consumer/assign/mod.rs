@@ -189,6 +189,7 @@ impl Assigner {
             (Request::Peer(member), Mode::Group(group)) => {
                 group.handle_peer_reply(&member, address, result, sessions, cx)
             }
+            (Request::Mode(topic), Mode::Group(group)) => group.handle_mode_reply(topic, address, result, cx),
             (Request::Traffic { topic, job, index }, Mode::Group(group)) => {
                 if let Some(topic) = cx.topics.named(&topic) {
                     group.handle_traffic_reply(topic, (job, index), (address, result), sessions, cx);

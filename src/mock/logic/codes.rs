@@ -9,6 +9,7 @@ pub mod request {
     pub const QUERY_TOPICS_BY_CONSUMER: i32 = 343;
     pub const GET_SUBSCRIPTIONGROUP_CONFIG: i32 = 352;
     pub const UPDATE_AND_GET_GROUP_FORBIDDEN: i32 = 353;
+    pub const SET_MESSAGE_REQUEST_MODE: i32 = 401;
 
     pub fn is_send(code: i32) -> bool {
         matches!(code, SEND_MESSAGE | SEND_MESSAGE_V2 | SEND_BATCH_MESSAGE)

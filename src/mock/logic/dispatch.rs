@@ -107,6 +107,8 @@ impl Cluster {
             ACK_MESSAGE if is_5 => self.acknowledge_one(at, request, now),
             BATCH_ACK_MESSAGE if is_5 => self.acknowledge_batch(at, request, now),
             CHANGE_MESSAGE_INVISIBLETIME if is_5 => self.change_invisible_time(at, request, now),
+            SET_MESSAGE_REQUEST_MODE if is_5 => self.set_request_mode(at, request),
+            QUERY_ASSIGNMENT if is_5 => self.assignment(at, request),
             QUERY_MESSAGE => self.query_by_key(at, request),
             VIEW_MESSAGE_BY_ID => self.view_by_position(at, request),
             QUERY_CONSUMER_OFFSET => self.query_offset(at, request),

@@ -225,6 +225,37 @@ fn a_member_that_pulls_waits_long_to_hear_whether_another_clients_member_pops() 
 }
 
 #[test]
+fn a_member_that_pulls_stays_away_from_a_silent_one_while_a_broker_says_to_pop() {
+    on_mock_5(|site| {
+        let topic = site.topic(2);
+        site.set_request_mode("broker-b", &topic, "POP");
+        let _silent = ["broker-a", "broker-b"].map(|node| site.register_at(node, "127.0.0.1@slow", &topic));
+        let member = site.reader(&topic, "");
+        member.wait_for_error(ErrorCode::GroupMisconfigured, "does not say that it pulls");
+        assert!(member.events(EventKind::Assigned).is_empty());
+        assert_eq!(requests(site, PULL), 0);
+    });
+}
+
+#[test]
+fn a_member_that_may_not_ask_its_peers_goes_by_the_brokers_mode() {
+    on_mock_5(|site| {
+        let topic = site.topic(2);
+        site.set_request_mode("broker-a", &topic, "POP");
+        let _peer = ["broker-a", "broker-b"].map(|node| {
+            site.mock().fail_next(node, RUNNING_INFO, 1, NO_PERMISSION, "denied").unwrap();
+            site.register_at(node, "127.0.0.1@java", &topic)
+        });
+        site.mock().fail_next("broker-a", ASSIGNMENT, 1, BUSY, "busy").unwrap();
+        let member = site.reader(&topic, "");
+        member.wait_for_error(ErrorCode::GroupMisconfigured, "does not say that it pulls");
+        assert_eq!(requests(site, PULL), 0);
+        site.set_request_mode("broker-a", &topic, "PULL");
+        member.wait_for_event(EventKind::Assigned, "assigned");
+    });
+}
+
+#[test]
 fn a_member_that_pulls_finds_a_pop_retry_topic_that_appears_after_it_has_started() {
     on_mock_5(|site| {
         let queue = site.queue();

@@ -8,12 +8,16 @@ mod sizing;
 
 use crate::support::*;
 
+const PULL: i32 = 11;
+const RUNNING_INFO: i32 = 307;
+const ASSIGNMENT: i32 = 400;
 const POP: i32 = 200050;
 const ACK: i32 = 200051;
 const CHANGE: i32 = 200053;
 const BATCH_ACK: i32 = 200151;
 const BUSY: i32 = 2;
 const NOT_SUPPORTED: i32 = 3;
+const NO_PERMISSION: i32 = 16;
 
 /// The row of the statistics that a queue counts in.
 fn row_of(queue: &Queue) -> Queue {

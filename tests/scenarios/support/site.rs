@@ -383,6 +383,13 @@ impl Site {
         stream
     }
 
+    /// Has a broker tell the group's Java members to `PULL` or to `POP`.
+    pub fn set_request_mode(&self, node: &str, topic: &str, mode: &str) {
+        let body = json!({"consumerGroup": self.group, "topic": topic, "mode": mode}).to_string();
+        let mut stream = TcpStream::connect(&self.nodes[node]).unwrap();
+        assert_eq!(exchange(&mut stream, 401, &json!({}), body.as_bytes()).0["code"], 0);
+    }
+
     /// Locks a queue under the group's own name for another client, or unlocks it.
     pub fn set_lock(&self, id: &str, queue: &Queue, is_locked: bool) {
         let body = json!({"consumerGroup": self.group, "clientId": id, "mqSet": [queue]}).to_string();

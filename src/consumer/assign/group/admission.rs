@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::modes::{Mode, Modes};
 use super::peers::{Peers, Reading};
 use crate::allocate;
 use crate::config::Model;
@@ -19,7 +20,7 @@ use crate::time::{Time, ms};
 /// How long a member waits to hear a new peer's filters.
 const PATIENCE: Duration = ms(1000);
 /// How long one that pulls waits to hear whether another client's member pops, which is as long as a broker waits for
-/// that answer. On the second engine, a pull would make such a member skip.
+/// that answer. Then it goes by the brokers' [`Modes`]. On the second engine, a pull would make such a member skip.
 const PATIENCE_TO_JOIN: Duration = ms(10_000);
 /// Where peers' filters cannot be known, a change of members is taken for a deploy that lasts this long.
 const DEPLOY_LASTS: Duration = ms(60_000);
@@ -32,6 +33,7 @@ pub(super) struct Admission {
     changed_at: Time,
     /// Those that were there before this one was admitted. One may say only later what it does.
     seniors: BTreeSet<String>,
+    pub modes: Modes,
     pub summary: PopPeers,
     /// Why the member stays out, or what is wrong with the group that it is in.
     pub error: Option<Error>,
@@ -54,17 +56,28 @@ impl Admission {
         // While it was cut off, the group may have changed over.
         self.is_admitted &= has_list;
         let rival = self.others.iter().find(|member| self.is_rival(member, peers.reading(member), pops));
-        let is_undecided = !self.is_admitted
-            && rival.is_none()
-            && self
-                .others
-                .iter()
-                .any(|member| !allocate::is_ours(member) && peers.reading(member) == Reading::Awaited)
-            && (pops || (sessions.pop_refusal().is_none() && !cx.is_due(self.changed_at + PATIENCE_TO_JOIN)));
+        let may_join = !self.is_admitted && rival.is_none();
+        let strangers = || self.others.iter().filter(|member| may_join && !allocate::is_ours(member));
+        let may_be_popped = sessions.pop_refusal().is_none();
+        let awaits_stranger = strangers().any(|member| peers.reading(member) == Reading::Awaited)
+            && (pops || (may_be_popped && !cx.is_due(self.changed_at + PATIENCE_TO_JOIN)));
+        let suspect = strangers()
+            .find(|member| matches!(peers.reading(member), Reading::Awaited | Reading::Unknowable))
+            .filter(|_| !pops && may_be_popped);
+        let mode = suspect.map(|_| self.modes.ask(sessions, cx));
+        if suspect.is_none() {
+            self.modes.forget();
+        }
+        let is_undecided = awaits_stranger || mode == Some(Mode::Awaited);
+        // One that is outside must not go back in for the wait, since the others would deal queues to it.
+        let suspect =
+            suspect.filter(|_| mode == Some(Mode::Pop) && (!awaits_stranger || sessions.is_outside()));
         let refusal = sessions.pop_refusal().filter(|_| pops && has_list);
         // A member that pulls does not make way for another client's POP member that came after it.
         let stays = !pops && self.is_admitted && rival.is_some_and(|rival| !self.seniors.contains(rival));
-        self.error = refusal.or_else(|| rival.map(|rival| mixed_group(rival, pops, stays, cx)));
+        self.error = refusal
+            .or_else(|| rival.map(|rival| mixed_group(rival, pops, stays, cx)))
+            .or_else(|| suspect.map(|suspect| suspected_of_popping(suspect, cx)));
         if pops {
             note_presence(&mut self.summary.pulled_until, rival.is_some(), cx.now);
         }
@@ -137,6 +150,15 @@ fn mixed_group(rival: &str, pops: bool, stays: bool, cx: &Context<'_>) -> Error 
     };
     let why = format!(
         "members of {} that pull and that pop would overwrite each other's offsets, and {rival} {theirs}; {effect}",
+        cx.options.group
+    );
+    Error::new(ErrorCode::GroupMisconfigured, why)
+}
+
+fn suspected_of_popping(suspect: &str, cx: &Context<'_>) -> Error {
+    let why = format!(
+        "a broker tells members of {} to pop, and {suspect} does not say that it pulls; this member stays out until it \
+         does or has gone. If the group pulls, set its mode to PULL with mqadmin setConsumeMode",
         cx.options.group
     );
     Error::new(ErrorCode::GroupMisconfigured, why)

@@ -1,6 +1,7 @@
 //! Works out the member's share of each topic, from the topic's route and the group's members.
 
 mod admission;
+mod modes;
 mod peers;
 mod traffic;
 
@@ -20,6 +21,7 @@ use crate::consumer::context::Context;
 use crate::consumer::topics::{PerTopic, Topic, TopicId};
 use crate::error::{Error, ErrorCode, Result};
 use crate::events::{Event, EventKind};
+use crate::machine::Address;
 use crate::queue::Queue;
 use crate::time::Time;
 use crate::wire::Frame;
@@ -212,6 +214,16 @@ impl Group {
         cx: &mut Context<'_>,
     ) {
         self.peers.handle_hint(member, digest, sessions, cx);
+    }
+
+    pub fn handle_mode_reply(
+        &mut self,
+        topic: Arc<str>,
+        address: &Address,
+        result: Result<Frame>,
+        cx: &Context<'_>,
+    ) {
+        self.admission.modes.handle_reply(topic, address, result, cx.now);
     }
 
     pub fn handle_peer_reply(

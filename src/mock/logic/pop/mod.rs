@@ -1,10 +1,11 @@
 //! POP: handing out single messages, which stay hidden from the group until they are acknowledged or their time is up.
 
+mod modes;
 mod order;
 mod polls;
 mod receipts;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use order::OrderedBatch;
 use polls::HeldPoll;
@@ -66,6 +67,8 @@ pub(super) struct PopState {
     pub polls: Vec<HeldPoll>,
     /// How often each topic and group was asked for, which decides where a POP begins to read.
     turns: BTreeMap<(String, String), u64>,
+    /// The topics, each with a group whose Java members are told to pop it.
+    in_pop_mode: BTreeSet<(String, String)>,
 }
 
 /// A POP request, and its reply so far.
