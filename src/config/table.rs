@@ -198,7 +198,7 @@ options! {
     }
     "Reader" {
         /// The group that a reader's pulls name, since brokers want one. Every broker has the default. Under ACL, name one that the
-        /// user may subscribe with and that no member uses.
+        /// user may subscribe with and that no member uses. Members that [pop](pop.md#limits) name it too, while they look for their start.
         reader_group: String = "TOOLS_CONSUMER", Word(120, "_-%|"), [];
     }
     "Consumer" {

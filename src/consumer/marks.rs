@@ -122,7 +122,7 @@ impl Mark {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Beginning {
     pub mark: Mark,
-    /// How many inquiries have pulled from the topic.
+    /// How many inquiries have pulled from the topic under the group's name.
     pub probes: u64,
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Brokers have requests for those, but ACL 2.0 keeps them from a plain subscriber.
 
+use crate::config::Model;
+use crate::consumer::context::Context;
 use crate::consumer::marks::Bookmark;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
@@ -64,6 +66,18 @@ impl Target<'_> {
         }
         .frame()
     }
+}
+
+/// The group that a member's probes should name, if not its own. On a broker's second POP engine, a pull under that
+/// would move the place that its peers pop from.
+pub(super) fn borrowed_group<'a>(cx: &Context<'a>) -> Option<&'a str> {
+    let name = cx.options.reader_group.as_str();
+    (cx.options.model == Model::Pop && name != cx.member.group()).then_some(name)
+}
+
+/// Whether a probe that named the [`borrowed_group`] must be made again under the member's own.
+pub(super) fn refuses_borrowed_group(reply: &Frame, address: &str) -> bool {
+    matches!(reply.refusal(address).code(), ErrorCode::PermissionDenied | ErrorCode::GroupNotFound)
 }
 
 impl Found {

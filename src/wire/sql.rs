@@ -48,6 +48,18 @@ impl Condition {
         self.evaluate(properties) == Ok(Some(true))
     }
 
+    /// Whether a property of the wrong type can fail it.
+    pub fn can_fail(&self) -> bool {
+        match self {
+            // It may stand for a misplaced NOT, which a broker trips over.
+            Condition::Constant(truth) => !truth,
+            Condition::IsNull(_) | Condition::Has(..) => false,
+            Condition::Compare(_, _, literal) => !matches!(literal, Literal::Text(_)),
+            Condition::Not(inner) => inner.can_fail(),
+            Condition::All(parts) | Condition::Any(parts) => parts.iter().any(Condition::can_fail),
+        }
+    }
+
     /// None is SQL's unknown. A property that is not of its literal's type fails the whole expression.
     fn evaluate(&self, stored: &[u8]) -> Result<Option<bool>, WrongType> {
         let combine = |parts: &[Condition], decisive: bool| {

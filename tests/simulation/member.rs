@@ -33,6 +33,7 @@ pub struct Member {
     pub changes: u32,
     /// From when on its peers must know of it, by node.
     pub known_from: BTreeMap<String, Time>,
+    pub may_leave_holes_until: Time,
     /// How far its clock is ahead.
     skew_ms: i64,
     pub deadline: Time,
@@ -121,6 +122,7 @@ impl World {
             subscriptions: vec![subscription],
             changes: 0,
             known_from: BTreeMap::new(),
+            may_leave_holes_until: Time::ZERO,
             skew_ms,
             deadline: self.now,
             closed_ids: Vec::new(),
@@ -283,7 +285,9 @@ impl World {
                 code,
                 Some(ErrorCode::GroupMisconfigured | ErrorCode::DeadLettered | ErrorCode::MessageHeld)
             ) || (self.plan.changes_limits
-                && matches!(code, Some(ErrorCode::DrainTimeout | ErrorCode::Unfenced)));
+                && matches!(code, Some(ErrorCode::DrainTimeout | ErrorCode::Unfenced)))
+                || (code == Some(ErrorCode::DrainTimeout)
+                    && self.now < self.members[member].may_leave_holes_until);
             if self.is_calm() && matches!(event.kind(), EventKind::Error | EventKind::Lost) && !is_expected {
                 self.ledger.fail(format!("with no fault, member {member} reported: {}", event.text()));
             }
@@ -401,7 +405,7 @@ impl World {
         let name = format!("{} at {}", sent.queue, sent.offset);
         if !subscriptions.iter().any(is_wanted) {
             self.ledger.fail(format!("member {member} got {name}, which it does not subscribe to"));
-        } else if id < self.history && self.is_calm() && !self.plan.skews_clocks {
+        } else if id < self.history && self.is_calm() && !self.plan.skews_clocks && !self.may_pop_history() {
             self.ledger.fail(format!("{name} was replayed from before the first subscription"));
         }
     }

@@ -34,6 +34,8 @@ pub enum Plant {
     /// A failed message is acknowledged with no copy stored.
     AcknowledgeFailures,
     PopUnordered,
+    TakeNoTurns,
+    ProbeAsGroup,
 }
 
 pub struct Wire {
@@ -153,6 +155,9 @@ impl World {
         let spare_id = frame.header.fields.parse::<i32>("queueId").ok().filter(|id| *id >= 1 << 20);
         match (frame.header.code, self.plant) {
             _ if frame.header.is_response() => {}
+            _ if self.is_forbidden(&frame) => {
+                return self.send_down(link, Frame::response(response::NO_PERMISSION, opaque));
+            }
             (request::QUERY_CONSUMER_OFFSET, Plant::ForgetMarks | Plant::ForgetBookmarks)
                 if spare_id.is_some_and(|id| id < 1 << 30 || self.plant == Plant::ForgetMarks) =>
             {
@@ -204,10 +209,10 @@ impl World {
                     self.shake();
                 }
             }
-            (request::PULL_MESSAGE, _)
-                if frame.header.fields.get("topic").is_some_and(|name| !name.starts_with('%')) =>
-            {
-                self.excuse_first_probes(member)
+            (request::PULL_MESSAGE, _) => {
+                if let Some(topic) = frame.header.fields.get("topic").filter(|name| !name.starts_with('%')) {
+                    self.excuse_first_probes(member, topic);
+                }
             }
             (request::LOCK_BATCH_MQ, Plant::IgnoreLocks) => {
                 let granted = serde_json::from_slice::<LockRequest>(&frame.body).unwrap().mq_set;
@@ -219,6 +224,22 @@ impl World {
         let wire = self.wires.get_mut(&link).unwrap();
         wire.up_until = wire.up_until.max(self.now + delay);
         self.schedule(delay, Happening::Request(link, frame));
+    }
+
+    fn is_forbidden(&self, frame: &Frame) -> bool {
+        let is_strict = self.plan.pop.is_some_and(|pop| pop.has_strict_acl);
+        match frame.header.code {
+            request::PULL_MESSAGE if is_strict || self.plant == Plant::ProbeAsGroup => {
+                frame.header.fields.get("consumerGroup") != Some(GROUP)
+            }
+            request::LOCK_BATCH_MQ if is_strict || self.plant == Plant::TakeNoTurns => {
+                serde_json::from_slice::<LockRequest>(&frame.body)
+                    .unwrap()
+                    .consumer_group
+                    .ends_with("_placing")
+            }
+            _ => false,
+        }
     }
 
     /// Takes what the cluster has to say. Each frame is late by a time of its own.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::ledger::{Excuse, UNNOTICED};
 use super::member::Held;
+use super::network::Plant;
 use super::plan::{Plan, Weather, pick};
 use super::upheaval::Upheaval;
 use super::world::{GROUP, Happening, World};
@@ -25,6 +26,8 @@ const IDLE_REQUESTS_PER_SECOND: u64 = 3;
 pub struct PopPlan {
     pub has_second_engine: bool,
     pub has_retry_topic_v2: bool,
+    /// Brokers refuse pulls and turns under other names than the group's.
+    pub has_strict_acl: bool,
     /// With this, some messages always fail.
     pub max_retries: Option<u32>,
     /// Some handlers take up to this long, which is several invisible times.
@@ -46,6 +49,7 @@ impl Plan {
         self.pop = Some(PopPlan {
             has_second_engine: random.bool(),
             has_retry_topic_v2: random.u8(..4) == 0,
+            has_strict_acl: random.u8(..4) == 0,
             ..PopPlan::default()
         });
         self.version = Version::V5;
@@ -88,6 +92,16 @@ impl Plan {
     }
 }
 
+/// Four members start a group on a broker that is slow to answer its first pulls.
+pub fn start_slowly_together(seed: u64, plant: Plant) -> Result<(), String> {
+    let mut plan = Plan::of_moves(4 * seed + 1);
+    (plan.members, plan.brokers, plan.topics, plan.upheavals) = (4, 1, vec!["A"], vec![Upheaval::Deploy]);
+    plan.pop = Some(PopPlan { has_second_engine: true, ..PopPlan::default() });
+    let mut world = World::new(plan, plant, false);
+    world.cluster.script("broker-a", PULL_MESSAGE, 100, Fault::Delay(ms(700))).unwrap();
+    world.run()
+}
+
 impl World {
     /// As the manual says: the new members start and wait, and then the old ones stop.
     pub fn move_group(&mut self) {
@@ -120,8 +134,17 @@ impl World {
         let queues = self.members[member].core().map(|core| core.assignment()).unwrap_or_default();
         if let Some(queue) = self.plan.random.choice(queues) {
             self.trace(format_args!("{member} pauses {queue}"));
+            self.note_pause(member, lasting_ms);
             self.set_queue_paused(member, &queue, true);
             self.schedule(ms(lasting_ms), Happening::ResumeQueue(member, queue));
+        }
+    }
+
+    /// A member that pulls cannot fill the holes of a paused queue as it gives that up, and reports them with its last commit.
+    pub fn note_pause(&mut self, member: usize, lasting_ms: u64) {
+        let member = &mut self.members[member];
+        if !member.pops {
+            member.may_leave_holes_until = member.may_leave_holes_until.max(self.now + ms(lasting_ms + 1000));
         }
     }
 
@@ -144,13 +167,23 @@ impl World {
         }
     }
 
-    /// Members that start a group together may each place it, and the slower one takes back what the other has popped.
-    /// That excuses only the messages that were popped about then.
-    pub fn excuse_first_probes(&mut self, member: usize) {
-        if self.members[member].pops && self.members.len() > 1 && member <= self.plan.members {
+    /// Under a strict ACL, members that start on a topic together may each place the group, and the slower one takes back
+    /// what the other has popped. That excuses only the messages that were popped about then.
+    pub fn excuse_first_probes(&mut self, member: usize, topic: &str) {
+        let is_first = member <= self.plan.members || !self.begun.contains(topic);
+        if self.plan.pop.is_some_and(|pop| pop.has_strict_acl)
+            && self.members[member].pops
+            && self.members.len() > 1
+            && is_first
+        {
             let at = Time::from_unix((self.now - Time::ZERO) - UNNOTICED + ms(700));
             self.ledger.excuses.push(Excuse { at, member: None, broker: None, queue: None, lasts: false });
         }
+    }
+
+    /// On the second engine, a peer then pops from wherever a member's search for the start has come to.
+    pub fn may_pop_history(&self) -> bool {
+        self.plan.pop.is_some_and(|pop| pop.has_strict_acl && pop.has_second_engine) && self.members.len() > 1
     }
 
     /// Without a fault, nothing but a failure costs a message an attempt.

@@ -409,6 +409,7 @@ impl World {
 
     fn pause(&mut self, member: usize, topic: Option<&'static str>, lasting_ms: u64) {
         self.trace(format_args!("{member} pauses {topic:?}"));
+        self.note_pause(member, lasting_ms);
         self.call(member, |core, now| core.set_paused(topic.map_or(Scope::All, Scope::Topic), true, now));
         self.schedule(ms(lasting_ms), Happening::Resume(member, topic));
     }

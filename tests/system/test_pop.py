@@ -252,6 +252,17 @@ def different_sql_filters_lose_nothing(trial):
     trial.expect(keys[:30] + keys[60:])
 
 
+def what_neither_tags_nor_sql_want_holds_up_no_ordered_queue(trial):
+    filters = (":a", "?TAGS = 'b'", "?amount >= 60")
+    members = [start(trial, trial.topic + it, ordering="queue") for it in filters]
+    for member in members:
+        member.wait_until(lambda it=member: it.errors("GroupMisconfigured"), "its peers' filters")
+    kinds = [{"TAGS": "c"}, {"TAGS": "a", "amount": "many"}, {"TAGS": "b"}, {"amount": "60"}]
+    keys = trial.send_each([kind for kind in kinds for _ in range(2)])
+    for member, wanted in zip(members, (keys[2:4], keys[4:6], keys[6:]), strict=True):
+        trial.expect(wanted, member)
+
+
 def an_sql_filter_that_all_share_is_applied(trial):
     wait_until_listed(trial, *(start(trial, f"{trial.topic}?amount >= 60") for _ in range(2)))
     keys = trial.send_each([{"amount": str(n)} for n in range(90)])
@@ -320,6 +331,20 @@ def a_pop_member_stays_out_of_javas_pull_group(trial):
 
 def a_pull_member_stays_out_of_javas_pop_group(trial):
     stays_out_until_the_other_has_left(trial, java_member(trial, pop=True), PULL)
+
+
+def a_pull_member_stays_away_from_a_frozen_java_member_that_pops(trial):
+    java = java_member(trial, pop=True)
+    trial.expect(trial.send(10), java)
+    java.process.send_signal(signal.SIGSTOP)
+    try:
+        member = trial.start(**PULL)
+        [reason, *_] = member.wait_until(lambda: member.errors("GroupMisconfigured"), "its refusal")
+    finally:
+        java.process.send_signal(signal.SIGCONT)
+    assert "does not say that it pulls" in reason
+    trial.expect(trial.send(100), java)
+    assert member.events("message") == []
 
 
 def a_group_is_shared_with_javas_pop_members(trial):
@@ -457,6 +482,7 @@ IN_TIME = on_both_engines(
     pausing_costs_no_attempt,
     different_tags_lose_nothing,
     different_sql_filters_lose_nothing,
+    what_neither_tags_nor_sql_want_holds_up_no_ordered_queue,
     an_sql_filter_that_all_share_is_applied,
     from_last_skips_only_what_preceded_the_first_subscription,
     members_that_start_together_from_last_skip_nothing_later,
@@ -466,6 +492,7 @@ OTHERS = on_both_engines(
     a_pull_member_stays_out_of_our_pop_group,
     a_pop_member_stays_out_of_javas_pull_group,
     a_pull_member_stays_out_of_javas_pop_group,
+    a_pull_member_stays_away_from_a_frozen_java_member_that_pops,
     a_group_is_shared_with_javas_pop_members,
     what_a_java_member_took_to_its_death_comes_to_ours,
     a_move_to_pop_and_back_loses_nothing,

@@ -10,6 +10,7 @@ mod placement;
 mod queue;
 mod request;
 mod sharing;
+mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

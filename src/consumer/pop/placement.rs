@@ -6,17 +6,19 @@
 //! - A broker's second POP engine goes on from where the group's last *pull* ended, if there has been one, whatever
 //!   the stored offset is. So each queue ends with a pull of the message before its offset.
 //!
-//! That last step makes the second engine repeat a reply, so one member does it for all. It leaves its name in the
-//! steward's mark, and a member that finds a running member's name there, in the same term, has nothing to do.
+//! That last step makes the second engine repeat a reply, so one member does it for all, when it has the
+//! [turn](super::turn). It leaves its name in the steward's mark, and a member that finds a running member's name there,
+//! in the same term, has nothing to do. The other pulls name [another group](borrowed_group), where they may.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::turn::{self, Turn};
 use crate::config::{Model, Start};
 use crate::consumer::assignment::Node;
 use crate::consumer::context::Context;
 use crate::consumer::marks::{Beginning, Bookmark, Mark, Stamp, Steward};
-use crate::consumer::probe::{Found, Probe, Target};
+use crate::consumer::probe::{Found, Probe, Target, borrowed_group, refuses_borrowed_group};
 use crate::consumer::search::Search;
 use crate::consumer::term::{Term, TermQuestion};
 use crate::error::{Error, ErrorCode, Result};
@@ -41,6 +43,7 @@ pub(super) enum Question {
     /// The next question about it.
     Term,
     Steward,
+    Turn,
     StoreTerm,
     Claim,
     /// The next step for the queue with this id.
@@ -50,7 +53,7 @@ pub(super) enum Question {
 /// Why a member places the group itself, whatever the steward's mark says.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Doubts {
-    /// Its own search for the group's beginning has pulled.
+    /// Its own search for the group's beginning has pulled under the group's name.
     pub has_probed: bool,
     /// The group has turned out to begin earlier.
     pub has_new_origin: bool,
@@ -83,6 +86,10 @@ pub(super) struct Placement {
     waiting_since: Time,
     spots: BTreeMap<i32, Spot>,
     in_flight: Vec<Question>,
+    turn: Turn,
+    may_borrow: bool,
+    /// The queues with a pull in flight that names another group.
+    borrowing: BTreeSet<i32>,
     pub is_refused: bool,
 }
 
@@ -176,6 +183,9 @@ impl Placement {
             waiting_since: now,
             spots: BTreeMap::new(),
             in_flight: Vec::new(),
+            turn: Turn::Unasked,
+            may_borrow: true,
+            borrowing: BTreeSet::new(),
             is_refused: false,
         }
     }
@@ -186,6 +196,10 @@ impl Placement {
 
     pub fn is_done(&self) -> bool {
         self.step == Step::Done
+    }
+
+    pub fn may_have_turn(&self) -> bool {
+        self.turn.may_be_held()
     }
 
     /// The requests to send now.
@@ -216,7 +230,19 @@ impl Placement {
             .take(IN_FLIGHT_MAX - self.in_flight.len())
             .collect();
         self.in_flight.extend(requests.iter().map(|request| request.0));
+        for (question, _) in &requests {
+            if let Question::Queue(id) = question
+                && matches!(self.spots[id], Spot::Check { .. } | Spot::Search { .. })
+                && self.borrowed_group(cx).is_some()
+            {
+                self.borrowing.insert(*id);
+            }
+        }
         requests
+    }
+
+    fn borrowed_group<'a>(&self, cx: &Context<'a>) -> Option<&'a str> {
+        borrowed_group(cx).filter(|_| self.may_borrow)
     }
 
     fn request(&self, question: Question, setting: &Setting<'_>, cx: &Context<'_>) -> Option<Frame> {
@@ -230,15 +256,16 @@ impl Placement {
             Question::Term => return Some(self.term.next_question?.request(group, whole)),
             Question::StoreTerm => return Some(self.term.store(group, whole, setting.stamp())),
             Question::Steward => return Some(offsets::query(group, &steward)),
+            Question::Turn => return Some(turn::take(whole, cx)),
             Question::Claim => return Some(claim(whole, cx)),
             Question::Queue(id) => (id, self.spots[&id]),
         };
-        let queue = setting.queue(id);
+        let (queue, prober) = (setting.queue(id), self.borrowed_group(cx).unwrap_or(group));
         Some(match spot {
             Spot::ReadOffset => offsets::query(group, &queue),
             Spot::ReadBookmark { .. } => offsets::query(group, &Bookmark::queue(group, &queue)),
-            Spot::Check { bookmark, .. } => Target::Record(bookmark.offset).request(group, &queue),
-            Spot::Search { search, .. } => search.question().request(group, &queue),
+            Spot::Check { bookmark, .. } => Target::Record(bookmark.offset).request(prober, &queue),
+            Spot::Search { search, .. } => search.question().request(prober, &queue),
             Spot::Store(offset) => offsets::update(group, &queue, offset),
             // Before the first message too: the broker answers that the queue begins later, and notes that.
             Spot::Pull { offset, .. } => Target::Record(offset - 1).request(group, &queue),
@@ -256,6 +283,7 @@ impl Placement {
         cx: &mut Context<'_>,
     ) -> Result<()> {
         self.in_flight.retain(|other| *other != question);
+        let was_borrowing = matches!(question, Question::Queue(id) if self.borrowing.remove(&id));
         let reply = result?;
         match question {
             Question::Type => self.check_type(reply, address)?,
@@ -279,6 +307,15 @@ impl Placement {
             }
             Question::Steward => {
                 self.weigh_steward(Steward::decode(offsets::stored(reply, address)?), setting, cx)
+            }
+            Question::Turn => {
+                self.turn.learn(reply, address, cx.now);
+                // Whoever had the turn before may have done the work.
+                let pause = if self.turn.is_settled() { Duration::ZERO } else { ASK_AGAIN_AFTER };
+                self.step = Step::WaitForSteward(cx.now + pause);
+            }
+            Question::Queue(_) if was_borrowing && refuses_borrowed_group(&reply, address) => {
+                self.may_borrow = false
             }
             Question::Claim => {
                 reply.success(address)?;
@@ -326,6 +363,9 @@ impl Placement {
             Step::Done
         } else if !self.is_vouched_for && cx.now < self.waiting_since + patience {
             Step::WaitForSteward(cx.now + ASK_AGAIN_AFTER)
+        } else if !self.turn.is_settled() {
+            self.turn.begin_asking(cx.now);
+            Step::Ask(Question::Turn)
         } else {
             self.spots = setting.ids.iter().map(|id| (*id, Spot::ReadOffset)).collect();
             Step::Reading
@@ -345,6 +385,7 @@ impl Placement {
         let (whole, seconds) = (setting.whole, HELD_PULLS_LAST.as_secs());
         cx.events.log(&format!("{whole}: waiting {seconds} s for the broker to end the group's last pulls"));
         self.minds_pulls = false;
+        self.turn = Turn::Unasked;
         self.waiting_since = cx.now + HELD_PULLS_LAST;
         // The offsets may be those of a peer that has just placed a new group, and is about to say so.
         self.step = Step::WaitForSteward(cx.now + ASK_AGAIN_AFTER);

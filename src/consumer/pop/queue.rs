@@ -63,6 +63,8 @@ pub(super) struct PopQueue {
     /// The last master. A receipt is good there without a registration.
     address: Option<Address>,
     phase: Phase,
+    /// The node at which it may hold the turn to place the group.
+    turn_at: Option<Address>,
     /// Searches for leftovers that found no trace of POP.
     vain_scoutings: u32,
     /// What the group was last placed by.
@@ -102,6 +104,7 @@ impl PopQueue {
             home: None,
             address: None,
             phase: Phase::Connecting(Default::default()),
+            turn_at: None,
             vain_scoutings: 0,
             beginning: None,
             landmarks: BTreeMap::new(),
@@ -204,6 +207,7 @@ impl PopQueue {
         cx: &mut Context<'_>,
     ) {
         self.open(surroundings, shared, cx);
+        self.follow_turn(shared, cx);
         self.follow_pauses(shared, cx);
         self.watch_leases(shared, cx);
         self.carry_out_pending(shared, cx);

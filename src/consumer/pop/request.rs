@@ -45,4 +45,6 @@ pub(super) struct PopRequest {
     pub refused_len: Option<usize>,
     /// The version of the subscription that the broker was to filter by.
     pub filtered_by: Option<i64>,
+    /// By that, or by one filter for the whole group.
+    pub is_filtered: bool,
 }

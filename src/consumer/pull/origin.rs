@@ -36,7 +36,8 @@ pub(super) struct Origin {
     beginnings: BTreeMap<OriginId, i64>,
     inquiry: Option<Inquiry>,
     last_inquiry: u64,
-    /// How many inquiries have pulled.
+    has_probed: bool,
+    /// How many inquiries have pulled under the group's name.
     probes: u64,
     inquiry_backoff: Backoff,
     /// When the member stops waiting for nodes that do not answer.
@@ -99,6 +100,7 @@ impl Origin {
             beginnings: BTreeMap::new(),
             inquiry: None,
             last_inquiry: first_number,
+            has_probed: false,
             probes: 0,
             inquiry_backoff: Backoff::default(),
             patient_until: None,
@@ -272,7 +274,8 @@ impl Origin {
             return;
         };
         let Finding { marks, examined, has_failed } = finding;
-        self.probes += u64::from(inquiry.has_probed);
+        self.has_probed |= inquiry.has_probed;
+        self.probes += u64::from(inquiry.has_probed_as_group);
         self.has_news |= inquiry.has_probed;
         self.inquiry = None;
         if has_failed {
@@ -322,7 +325,7 @@ impl Origin {
                 node.is_ready |= mark.is_some();
                 node.backoff = Backoff::default();
                 let age = ms(cx.now.unix_ms().abs_diff(mark.map_or(0, |mark| mark.began_ms)));
-                let age = if self.probes > 0 { age.min(cx.now - self.subscribed.at) } else { age };
+                let age = if self.has_probed { age.min(cx.now - self.subscribed.at) } else { age };
                 node.read_due = cx.now + age.clamp(READ_AGAIN_LEAST, READ_AGAIN_MOST);
             }
             Err(_) => node.backoff.fail(cx.now),

@@ -98,6 +98,38 @@ fn members_whose_filters_differ_each_get_their_own() {
 }
 
 #[test]
+fn a_message_that_neither_tags_nor_sql92_want_holds_up_no_ordered_queue() {
+    on_both_pop_engines(|site| {
+        let queue = site.queue();
+        let members = [(); 2].map(|()| site.member("model=pop ordering=queue"));
+        members[0].subscribe(&queue.topic, "a").unwrap();
+        members[1].subscribe_sql(&queue.topic, "TAGS = 'b'").unwrap();
+        for member in &members {
+            member.handle(|_| Outcome::Ack);
+            member.wait_for_error(ErrorCode::GroupMisconfigured, "different subscriptions");
+        }
+        send_tagged(site, &queue, 0..6);
+        members[0].expect([0, 3]);
+        members[1].expect([1, 4]);
+    });
+}
+
+#[test]
+fn a_member_that_may_borrow_no_groups_name_finds_its_start_under_its_own() {
+    on_both_pop_engines(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..5);
+        time_between_messages();
+        site.forbid_group("broker-a", "TOOLS_CONSUMER");
+        let member = site.reader(&queue.topic, "model=pop from=last");
+        member.wait_for_queues(2);
+        site.send(&queue, 5..10);
+        member.expect(5..10);
+        assert!(member.events(EventKind::Error).is_empty());
+    });
+}
+
+#[test]
 fn a_new_group_starts_at_the_end_and_one_that_has_lost_its_offset_where_it_began() {
     on_both_pop_engines(|site| {
         let queue = site.queue();
@@ -246,7 +278,7 @@ fn a_member_that_may_not_ask_its_peers_goes_by_the_brokers_mode() {
             site.mock().fail_next(node, RUNNING_INFO, 1, NO_PERMISSION, "denied").unwrap();
             site.register_at(node, "127.0.0.1@java", &topic)
         });
-        site.mock().fail_next("broker-a", ASSIGNMENT, 1, BUSY, "busy").unwrap();
+        site.mock().delay_next("broker-a", ASSIGNMENT, 1, ms(300)).unwrap();
         let member = site.reader(&topic, "");
         member.wait_for_error(ErrorCode::GroupMisconfigured, "does not say that it pulls");
         assert_eq!(requests(site, PULL), 0);

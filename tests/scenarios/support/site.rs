@@ -383,6 +383,13 @@ impl Site {
         stream
     }
 
+    /// Has a broker refuse all pulls that name a group.
+    pub fn forbid_group(&self, node: &str, group: &str) {
+        let body = json!({"groupName": group, "consumeEnable": false}).to_string();
+        let mut stream = TcpStream::connect(&self.nodes[node]).unwrap();
+        assert_eq!(exchange(&mut stream, 200, &json!({}), body.as_bytes()).0["code"], 0);
+    }
+
     /// Has a broker tell the group's Java members to `PULL` or to `POP`.
     pub fn set_request_mode(&self, node: &str, topic: &str, mode: &str) {
         let body = json!({"consumerGroup": self.group, "topic": topic, "mode": mode}).to_string();

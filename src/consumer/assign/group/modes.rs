@@ -56,16 +56,16 @@ impl Modes {
                 answers.push(None);
             }
             for (_, address) in topic.brokers().filter_map(|broker| broker.nodes.first()) {
-                if !sessions.lists().any(|(listing, _)| listing == address) {
-                    continue;
-                }
                 let question = self.questions.entry((address.clone(), topic.name.clone())).or_default();
                 if question.is_pop != Some(false) && cx.is_due(question.due) {
                     question.due = Time::NEVER;
                     let frame = pop::request_mode(cx.member.group(), &topic.name, cx.member.client_id());
                     sessions.outbox.send(address, frame, Request::Mode(topic.name.clone()));
                 }
-                answers.push(question.is_pop);
+                // A broker that is down must not hold up the start for long.
+                let is_down =
+                    question.failures > 0 && !sessions.lists().any(|(listing, _)| listing == address);
+                answers.push(question.is_pop.or(is_down.then_some(false)));
             }
         }
         if answers.contains(&Some(true)) {

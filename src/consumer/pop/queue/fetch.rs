@@ -1,5 +1,6 @@
 //! Waits for messages, pops them, and takes the replies in.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::flow::budget::Charge;
 use crate::queue::Queue;
 use crate::time::{Time, back_off, ms};
+use crate::wire::bodies::Subscription;
 use crate::wire::filter::Filter;
 use crate::wire::pop::{self, ALL_QUEUES, MESSAGES_MAX, PopReply, Receipt, Shelf, Wish};
 use crate::wire::record::{HEAD_MAX_BYTES, Record};
@@ -162,8 +164,16 @@ impl PopQueue {
         Judge { peers, is_in_doubt }
     }
 
-    fn wish<'a>(&'a self, is_filtered: bool, cx: &'a Context<'_>) -> Wish<'a> {
-        let filter = is_filtered.then_some(&cx.topics[self.topic].subscription);
+    /// What the broker is to filter by: the member's own subscription, or one for the whole group.
+    fn filter<'a>(&self, shared: &Shared, cx: &Context<'a>) -> Option<Cow<'a, Subscription>> {
+        let (judge, topic) = (self.judge(shared, cx.now), &cx.topics[self.topic]);
+        match judge.lets_broker_filter(topic) {
+            true => Some(Cow::Borrowed(&topic.subscription)),
+            false => Some(Cow::Owned(judge.united_filter(topic)?.subscription(&topic.name, 0))),
+        }
+    }
+
+    fn wish<'a>(&'a self, filter: Option<&'a Subscription>, cx: &'a Context<'_>) -> Wish<'a> {
         Wish { group: cx.member.group(), topic: &self.whole.topic, filter, is_ordered: self.is_ordered }
     }
 
@@ -199,8 +209,13 @@ impl PopQueue {
         };
         let queue_id = self.selection.as_ref().map_or(ALL_QUEUES, |ids| ids[self.fetching.pops % ids.len()]);
         let invisible = cx.options.invisible_time_ms;
-        let frame =
-            self.wish(is_filtered, cx).pop(queue_id, expected.messages, invisible, self.fetching.attempt);
+        let filter = self.filter(shared, cx);
+        let frame = self.wish(filter.as_deref(), cx).pop(
+            queue_id,
+            expected.messages,
+            invisible,
+            self.fetching.attempt,
+        );
         let filtered_by = is_filtered.then_some(topic.subscription.sub_version);
         let request = PopRequest {
             sent: cx.now,
@@ -209,6 +224,7 @@ impl PopQueue {
             charge,
             refused_len: None,
             filtered_by,
+            is_filtered: filter.is_some(),
         };
         self.send_within(frame, POP_TIMEOUT, Purpose::Pop(request), shared);
         self.fetching.in_flight.push((cx.now, expected));
@@ -282,7 +298,7 @@ impl PopQueue {
         shared.pace.note_round_trip(cx.now - request.sent);
         cx.meters.topics[self.topic].now.pull_latency.observe(cx.now - request.sent);
         if reply.receipts.is_empty() {
-            return self.note_empty_reply(request.filtered_by.is_some() && reply.rest > 0, cx);
+            return self.note_empty_reply(request.is_filtered && reply.rest > 0, cx);
         }
         self.fetching.empty_replies = 0;
         self.fetching.try_again();
@@ -344,8 +360,8 @@ impl PopQueue {
         if fetching.pop_at != Time::NEVER {
             cx.is_due(fetching.pop_at.max(fetching.backoff.until));
         } else if !fetching.is_notified && cx.is_due(fetching.notify_at) {
-            let is_filtered = self.judge(shared, cx.now).lets_broker_filter(&cx.topics[self.topic]);
-            let (frame, timeout) = (self.wish(is_filtered, cx).notification(), pop::HOLD + POP_TIMEOUT);
+            let filter = self.filter(shared, cx);
+            let (frame, timeout) = (self.wish(filter.as_deref(), cx).notification(), pop::HOLD + POP_TIMEOUT);
             self.send_within(frame, timeout, Purpose::Notification { sent: cx.now }, shared);
             self.fetching.is_notified = true;
         }

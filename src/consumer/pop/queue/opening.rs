@@ -11,8 +11,8 @@ use crate::consumer::assignment::{Home, pop_refusal};
 use crate::consumer::context::{Backoff, Context};
 use crate::consumer::marks::{Beginning, Steward};
 use crate::consumer::pop::placement::{self, Doubts, Placement, Question, Setting};
-use crate::consumer::pop::request::Purpose;
-use crate::consumer::pop::{Shared, Surroundings};
+use crate::consumer::pop::request::{Purpose, Request};
+use crate::consumer::pop::{Shared, Surroundings, turn};
 use crate::consumer::term::TermQuestion;
 use crate::error::{Error, ErrorCode, Result};
 use crate::names::RETRY_PREFIX;
@@ -223,6 +223,17 @@ impl PopQueue {
             self.phase = Phase::flowing(members);
             self.landmarks.clear();
             self.gauges.trouble = None;
+        }
+    }
+
+    /// Ends the turn, however the placement has ended.
+    pub(super) fn follow_turn(&mut self, shared: &mut Shared, cx: &Context<'_>) {
+        let is_placing = matches!(&self.phase, Phase::Placing(placement, _) if placement.may_have_turn());
+        if is_placing && self.leaves_at.is_none() {
+            self.turn_at.clone_from(&self.address);
+        } else if let Some(address) = self.turn_at.take() {
+            let request = Request { key: self.key, purpose: Purpose::Mark };
+            shared.outbox.send(&address, turn::end(&self.whole, cx), request);
         }
     }
 
