@@ -16,7 +16,7 @@ from ._constants import Outcome
 from ._errors import ClosedError, UllageError
 from ._iteration import readiness_descriptor
 from ._member import EARLY_RETURN_PAUSE_SECONDS, WIND_DOWN_MS, Member, handled_table
-from ._message import RELEASE, Message, Table
+from ._message import ACK, RELEASE, Message, Table
 from ._outcomes import finish_all, finish_one, outcome_of, outcome_of_failure
 from ._polling import SEVERAL_MAX, Poller
 from ._stepping import JOB_DONE, Steps, run_until_one_waits
@@ -119,24 +119,32 @@ class Tasks:
 
     def _take(self) -> list[Message]:
         """Starts tasks for what is ready, but returns single messages that can begin in one."""
-        batch_count = 0
         try:
-            while batch_count < SEVERAL_MAX:
+            return self._take_ready()
+        except Exception as error:  # noqa: BLE001 (`run` raises it)
+            self._failure = None if isinstance(error, ClosedError) else error
+            self._unwatch()
+            self._stopped.set()
+            return []
+
+    def _take_ready(self) -> list[Message]:
+        batches: list[list[Message]] = []
+        try:
+            while len(batches) < SEVERAL_MAX:
                 messages, sizes = self._poll()
                 if not messages:
                     break
                 self._has_taken = True
                 if len(sizes) == len(messages) > 1 and not self._takes_batches:
                     return messages
-                self._start(self._handle, self._member.split_table(messages, sizes))
+                batches += self._member.split_table(messages, sizes)
                 if len(messages) < SEVERAL_MAX:
                     break  # No more was ready.
-                batch_count += len(sizes)
-        except Exception as error:  # noqa: BLE001 (`run` raises it)
-            self._failure = None if isinstance(error, ClosedError) else error
-            self._unwatch()
-            self._stopped.set()
-        return []
+            return []
+        finally:
+            # Those that start together also send their acknowledgements together.
+            if batches:
+                self._start(self._handle, batches)
 
     def _poll(self) -> tuple[list[Message], list[int]]:
         """If there are messages, their table is left open."""
@@ -221,7 +229,7 @@ class Tasks:
             returned = self._handler(argument)
             if type(returned) is CoroutineType or isinstance(returned, Awaitable):
                 returned = await returned
-            outcome = outcome_of(returned, first)
+            outcome = ACK if returned is None else outcome_of(returned, first)
         except BaseException as raised:
             error = raised
             if await self._is_interruption(raised):
