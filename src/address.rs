@@ -20,11 +20,15 @@ pub(crate) fn host_and_port(text: &str) -> Option<String> {
     let (host, port) = without_scheme(text.trim()).rsplit_once(':')?;
     let port = port.parse::<u16>().ok().filter(|port| *port != 0)?;
     let bare = host.trim_matches(['[', ']']);
-    let is_name = (1..=253).contains(&host.len())
-        && host.chars().all(|next| next.is_ascii_alphanumeric() || "._-".contains(next));
-    match bare.split('%').next()?.parse::<Ipv6Addr>() {
-        Ok(_) => Some(format!("[{bare}]:{port}").to_ascii_lowercase()),
-        Err(_) => is_name.then(|| format!("{host}:{port}").to_ascii_lowercase()),
+    let is_name = |name: &str| {
+        (1..=253).contains(&name.len())
+            && name.chars().all(|next| next.is_ascii_alphanumeric() || "._-".contains(next))
+    };
+    // A zone with any character in it could pass for one of our endings.
+    let (ip, zone) = bare.split_once('%').map_or((bare, None), |(ip, zone)| (ip, Some(zone)));
+    match ip.parse::<Ipv6Addr>() {
+        Ok(_) => zone.is_none_or(is_name).then(|| format!("[{bare}]:{port}").to_ascii_lowercase()),
+        Err(_) => is_name(host).then(|| format!("{host}:{port}").to_ascii_lowercase()),
     }
 }
 
@@ -70,4 +74,11 @@ pub(crate) fn endpoint(address: &str) -> Endpoint<'_> {
     let host = host.trim_matches(['[', ']']);
     let ip = address.split_once('=').map_or(host, |(_, ip)| ip).parse().ok();
     Endpoint { host, port: port.parse().unwrap_or(0), ip }
+}
+
+#[cfg(test)]
+#[test]
+fn an_ipv6_zone_is_a_plain_name() {
+    assert_eq!(host_and_port("fe80::1%eth0:80").as_deref(), Some("[fe80::1%eth0]:80"));
+    assert_eq!(host_and_port("[fe80::1%a=10.0.0.1]:80"), None);
 }
