@@ -9,13 +9,24 @@ from functools import partial
 
 from framework import builds, summary
 from framework.script import Script
-from parts import calling, crowd, draining, filtering, headlines, production, resting, sending
+from parts import (
+    calling,
+    crowd,
+    draining,
+    filtering,
+    headlines,
+    locking,
+    production,
+    resting,
+    sending,
+)
 
 from harness.launch import FULL_JVM
 
 # The first part warms the JVMs. The last three leave the machine work: writing out, and held pulls.
 PARTS = {
     "ceiling": draining.ceiling,
+    "lock": locking.lock,
     "drain": draining.drain,
     "distant": draining.distant,
     "filtered": filtering.filtered,

@@ -60,11 +60,18 @@ class Programs:
 
     def c(self, earlier: str | None) -> Path:
         """The same client on today's header and library, or on those of an earlier commit."""
+        return self._link_client(f"client-{earlier or 'today'}", earlier)
+
+    def sampled_c(self) -> Path:
+        """The same, with the sampler of the consumer's lock."""
+        return self._link_client("client-sampled", None, str(SOURCES / "lock_sampler.c"), "-ldl")
+
+    def _link_client(self, name: str, earlier: str | None, *more: str) -> Path:
         tree = _tree(earlier) if earlier else ROOT
         library = tree / "target" / "release" if earlier else self.library
         # With the older kind of rpath, LD_LIBRARY_PATH cannot give both clients one library.
         linking = f"-L{library}", f"-Wl,--disable-new-dtags,-rpath,{library}", "-lullage"
-        return compile_c("client", f"client-{earlier or 'today'}", f"-I{tree}/include", *linking)
+        return compile_c("client", name, f"-I{tree}/include", *more, *linking)
 
     @cached_property
     def our_class_path(self) -> str:

@@ -9,7 +9,7 @@ from typing import Literal
 from . import ROOT
 from .builds import SOURCES, Programs, compile_c
 
-Program = Literal["c", "jni", "python", "java", "go", "pypi", "bare"]
+Program = Literal["c", "sampled", "jni", "python", "java", "go", "pypi", "bare"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Client:
 
     @property
     def is_ours(self) -> bool:
-        return self.program in ("c", "jni", "python")
+        return self.program in ("c", "sampled", "jni", "python")
 
     @property
     def is_jvm(self) -> bool:
@@ -47,6 +47,8 @@ class Client:
         match self.program:
             case "c":
                 command = [str(programs.c(self.commit))]
+            case "sampled":
+                command = [str(programs.sampled_c())]
             case "jni":
                 command = [*java, "-cp", programs.our_class_path, "Ours"]
             case "python":
@@ -68,6 +70,7 @@ class Client:
 
 
 C = Client("ullage from C", "c")
+SAMPLED = Client("ullage from C", "sampled")
 JNI = Client("ullage from Java", "jni")
 PYTHON = Client("ullage from Python", "python")
 JAVA = Client("Java client", "java")

@@ -17,6 +17,10 @@ Run = Mapping[str, float]
 RATE = "Messages/s"
 CPU = "CPU per message, µs"
 MEMORY = "Peak memory, MiB"
+HELD = "Lock held per message, ns"
+HELD_BY_IO = "Of that by the I/O thread, ns"
+IO = "The I/O thread's CPU per message, ns"
+SAMPLES = "Samples"
 
 _RELATIONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
 

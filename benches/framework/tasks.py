@@ -18,7 +18,7 @@ from harness.relay import detour
 
 from .builds import Programs, compile_c
 from .clients import Client
-from .comparison import CPU, MEMORY, RATE, LeftOut, Run
+from .comparison import CPU, HELD, HELD_BY_IO, IO, MEMORY, RATE, SAMPLES, LeftOut, Run
 from .drivers import peak_mib
 from .topics import BROKER, Backlog, Topics
 
@@ -43,11 +43,17 @@ class Task:
 
     def costs(self) -> Run:
         answer = self.answer()
-        return {
+        costs = {
             RATE: answer["messages"] / answer["seconds"],
             CPU: answer["cpu_seconds"] / answer["messages"] * 1e6,
             MEMORY: peak_mib(self.child),
         }
+        if samples := answer.get("samples"):
+            sample_ns = costs[CPU] * 1000 / max(samples["all"], 1)
+            kinds = {HELD: "held", HELD_BY_IO: "io_held", IO: "io"}
+            costs |= {figure: samples[kind] * sample_ns for figure, kind in kinds.items()}
+            costs[SAMPLES] = samples["all"]
+        return costs
 
     def expect(self, **expected: int) -> None:
         answer = self.answer()

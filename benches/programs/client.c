@@ -22,6 +22,10 @@ static atomic_uint_fast64_t seen, checksum, bytes;
 static pthread_once_t began = PTHREAD_ONCE_INIT;
 static int64_t first_us, began_ns, began_cpu_ns, *delays_ns;
 
+// These are there only where lock_sampler.c is linked in.
+__attribute__((weak)) void begin_sampling(ullage_consumer_t *consumer);
+__attribute__((weak)) void end_sampling(void);
+
 static void fail(const char *cause) {
     fprintf(stderr, "%s\n", cause);
     exit(1);
@@ -61,7 +65,9 @@ static void report(void) {
            ",\"seconds\":%f,\"cpu_seconds\":%f,\"delays_ns\":[",
            (uint64_t)seen, (uint64_t)bytes, (uint64_t)checksum, first_us, seconds, cpu_seconds);
     for (uint64_t i = 0; delays_ns && i < messages; i++) printf("%s%" PRId64, i ? "," : "", delays_ns[i]);
-    puts("]}");
+    putchar(']');
+    if (end_sampling) end_sampling();
+    puts("}");
     fflush(stdout);
     getchar();
 }
@@ -113,6 +119,7 @@ static void on_results(void *unused, const ullage_results_t *results) {
 static ullage_consumer_t *join(ullage_batch_callback_t handler) {
     ullage_consumer_t *consumer;
     check(ullage_consumer_new(config, &consumer, &error));
+    if (begin_sampling) begin_sampling(consumer);
     if (members > 1) check(ullage_consumer_pause(consumer, NULL, NULL, 0, &error));
     check(ullage_consumer_start(consumer, handler, NULL, NULL, &error));
     char *list = strdup(topics), *rest = list;
