@@ -48,6 +48,8 @@ pub(crate) struct Host {
     /// A thread has been woken or started for messages, and has not looked yet. It wakes the next if there are
     /// more, so quick handlers do not rouse the whole pool.
     pub is_waking: bool,
+    /// That thread is woken once the lock is free: the system call takes longer than a batch does.
+    owes_wake_up: bool,
     pub readiness: OnceCell<Readiness>,
     pub pool: Option<Pool>,
     pub tracer: Option<Arc<Tracer>>,
@@ -69,6 +71,7 @@ impl Host {
             signals: Arc::default(),
             waiters: [0; 4],
             is_waking: false,
+            owes_wake_up: false,
             readiness: OnceCell::new(),
             pool: None,
             tracer: None,
@@ -101,7 +104,7 @@ impl Host {
         if needs_thread {
             if self.waiters[Awaited::Messages as usize] > 0 {
                 self.is_waking = true;
-                self.signals[Awaited::Messages as usize].notify_one();
+                self.owes_wake_up = true;
             } else {
                 self.is_waking = self.add_worker(now);
             }
@@ -188,6 +191,13 @@ impl Host {
         self.running_threads += 1;
         self.errands.push(Box::new(move || start_worker(shared, worker)));
         true
+    }
+
+    #[cold]
+    fn add_wake_up(&mut self) {
+        self.owes_wake_up = false;
+        let signals = self.signals.clone();
+        self.errands.push(Box::new(move || signals[Awaited::Messages as usize].notify_one()));
     }
 
     /// Takes back [`Host::add_worker`].
@@ -345,6 +355,9 @@ impl Machine for Host {
 impl HasErrands for Host {
     #[inline]
     fn errands(&mut self) -> Option<&mut Vec<Errand>> {
+        if self.owes_wake_up {
+            self.add_wake_up();
+        }
         Some(&mut self.errands)
     }
 }
