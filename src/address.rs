@@ -39,7 +39,7 @@ pub(crate) fn behind_proxy(proxy: &str, broker: &str) -> Address {
 /// For a broker behind a proxy: the name of the connection that all such brokers share, and the broker's own.
 #[inline]
 pub(crate) fn split_proxied(address: &str) -> Option<(&str, &str)> {
-    address.find('/').map(|slash| address.split_at(slash + 1))
+    memchr::memchr(b'/', address.as_bytes()).map(|slash| address.split_at(slash + 1))
 }
 
 /// The name of the connection that a node is reached over.

@@ -101,7 +101,7 @@ impl Mark {
     pub fn stamp(self) -> Stamp {
         match self.origin {
             OriginId::PLAIN => Stamp::PLAIN,
-            _ => Stamp(hash(&Mark { is_sealed: true, ..self }.encode().to_string()) as u32),
+            _ => Stamp(hash(itoa::Buffer::new().format(Mark { is_sealed: true, ..self }.encode())) as u32),
         }
     }
 

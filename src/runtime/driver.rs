@@ -313,11 +313,7 @@ impl<M: Hosted> IoLoop<M> {
             }
             Output::Write(id, outbound) => {
                 if let Some(socket) = self.sockets.get_mut(&id) {
-                    outbound
-                        .encode()
-                        .into_iter()
-                        .filter(|part| !part.is_empty())
-                        .for_each(|part| socket.queue(part));
+                    socket.queue(outbound);
                 }
             }
             Output::Close(id) => drop(self.sockets.remove(&id)),

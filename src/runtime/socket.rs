@@ -12,6 +12,7 @@ use rustls::ClientConnection;
 
 use super::tls;
 use crate::system::{Private, SHORT_READ_DRAINS};
+use crate::wire::Outbound;
 
 const SLICES_PER_WRITE: usize = 256;
 /// How long an address that drops packets holds up the host's next.
@@ -26,6 +27,8 @@ pub(super) struct Socket {
     /// When to try the next of them, while the present one is silent.
     move_on_at: Option<Instant>,
     unsent: VecDeque<Bytes>,
+    /// What follows that. Requests without a body, such as pulls, share this buffer.
+    heads: Vec<u8>,
     pub session: Option<Box<ClientConnection>>,
     connected: bool,
     /// Connected, and past any handshake.
@@ -150,11 +153,22 @@ impl Socket {
         Ok(read)
     }
 
-    pub fn queue(&mut self, bytes: Bytes) {
-        self.unsent.push_back(bytes);
+    pub fn queue(&mut self, outbound: Outbound) {
+        let body = outbound.encode_into(&mut self.heads);
+        if !body.is_empty() {
+            self.seal_heads();
+            self.unsent.push_back(body);
+        }
+    }
+
+    fn seal_heads(&mut self) {
+        if !self.heads.is_empty() {
+            self.unsent.push_back(std::mem::take(&mut self.heads).into());
+        }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
+        self.seal_heads();
         let Some(stream) = self.stream.as_deref_mut().filter(|_| self.connected) else { return Ok(()) };
         while self.writable {
             if let Some(session) = self.session.as_mut().filter(|session| session.wants_write()) {

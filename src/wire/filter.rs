@@ -41,6 +41,7 @@ impl Filter {
     }
 
     /// Brokers compare hashes of tags, so a tag that merely collides gets through to us.
+    #[inline(always)]
     pub fn accepts<'a>(&self, tag: impl FnOnce() -> Option<&'a [u8]>) -> bool {
         match self {
             Filter::Tags(tags) => {

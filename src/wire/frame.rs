@@ -45,16 +45,25 @@ impl Frame {
     }
 
     /// All that goes on the wire before the body, which can then follow without a copy.
+    #[cfg(any(test, fuzzing, feature = "mock"))]
     pub fn encode_head(&self, format: HeaderFormat) -> Bytes {
+        let mut head = Vec::new();
+        self.append_head(format, &mut head);
+        head.into()
+    }
+
+    /// Adds all that goes on the wire before the body to `out`.
+    pub(super) fn append_head(&self, format: HeaderFormat, out: &mut Vec<u8>) {
         // The binary form has two bytes for the code, and POP's are larger.
         let format = if i16::try_from(self.header.code).is_ok() { format } else { HeaderFormat::Json };
-        let mut head = Vec::with_capacity(32 + self.header.fields.encoded_len());
-        head.extend_from_slice(&[0; 8]);
-        self.header.encode(format, &mut head);
+        let start = out.len();
+        out.reserve(32 + self.header.fields.encoded_len());
+        out.extend_from_slice(&[0; 8]);
+        self.header.encode(format, out);
+        let head = &mut out[start..];
         let header_len = head.len() - 8;
         head[..4].copy_from_slice(&((4 + header_len + self.body.len()) as u32).to_be_bytes());
         head[4..8].copy_from_slice(&((format as u32) << 24 | header_len as u32).to_be_bytes());
-        head.into()
     }
 
     /// This reply if it is a success, else what the server at `address` refused with.

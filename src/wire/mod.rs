@@ -53,31 +53,42 @@ pub(crate) fn java_hash(text: &str) -> i32 {
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
+    #[inline]
     fn take(&mut self, len: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..len)
+        let (taken, rest) = self.0.split_at_checked(len)?;
+        self.0 = rest;
+        Some(taken)
     }
 
+    #[inline]
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.take(N)?.try_into().ok()
+        let (taken, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*taken)
     }
 
+    #[inline]
     fn i32(&mut self) -> Option<i32> {
         self.array().map(i32::from_be_bytes)
     }
 
+    #[inline]
     fn i64(&mut self) -> Option<i64> {
         self.array().map(i64::from_be_bytes)
     }
 
+    #[inline]
     fn u16(&mut self) -> Option<u16> {
         self.array().map(u16::from_be_bytes)
     }
 
+    #[inline]
     fn after_u16_length(&mut self) -> Option<&'a [u8]> {
         let len = self.u16()?;
         self.take(usize::from(len))
     }
 
+    #[inline]
     fn after_i32_length(&mut self) -> Option<&'a [u8]> {
         let len = self.i32()?;
         self.take(usize::try_from(len).ok()?)

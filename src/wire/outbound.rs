@@ -14,11 +14,20 @@ pub(crate) struct Outbound {
 }
 
 impl Outbound {
-    /// The head and the body, which may be empty.
-    pub fn encode(mut self) -> [Bytes; 2] {
+    /// Adds the head to `heads`, and returns the body, which may be empty.
+    pub fn encode_into(mut self, heads: &mut Vec<u8>) -> Bytes {
         if let Some(signer) = &self.signer {
             signer.sign(&mut self.frame);
         }
-        [self.frame.encode_head(self.format), self.frame.body]
+        self.frame.append_head(self.format, heads);
+        self.frame.body
+    }
+
+    /// The head and the body.
+    #[cfg(test)]
+    pub fn encode(self) -> [Bytes; 2] {
+        let mut head = Vec::new();
+        let body = self.encode_into(&mut head);
+        [head.into(), body]
     }
 }

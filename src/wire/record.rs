@@ -20,6 +20,7 @@ pub(super) const CRC_AT: usize = 8;
 pub(super) const FLAG_AT: usize = 16;
 pub(super) const QUEUE_OFFSET_AT: usize = 20;
 pub(super) const SYS_FLAG_AT: usize = 36;
+const BORN_HOST_AT: usize = 48;
 /// A record with no body, topic or properties.
 pub(crate) const MIN_BYTES: usize = 91;
 /// Enough of a record for [`Head::parse`].
@@ -61,12 +62,16 @@ impl<'a> Head<'a> {
     // Most callers want one field, and the rest then costs nothing.
     #[inline(always)]
     fn read(cursor: &mut Cursor<'a>) -> Option<Head<'a>> {
-        let size = usize::try_from(cursor.i32()?).ok().filter(|size| *size >= MIN_BYTES)?;
-        let magic = Some(cursor.i32()? as u32).filter(|magic| [MAGIC_V1, MAGIC_V2].contains(magic))?;
-        let (crc, queue_id, flag) = (cursor.i32()? as u32, cursor.i32()?, cursor.i32()?);
-        let (queue_offset, commit_log_offset, sys_flag) = (cursor.i64()?, cursor.i64()?, cursor.i32()?);
+        // With their length known, these fields need no check of their own.
+        let mut fixed = Cursor(cursor.take(BORN_HOST_AT)?);
+        let (size, magic) = (usize::try_from(fixed.i32()?).ok()?, fixed.i32()? as u32);
+        if size < MIN_BYTES || !matches!(magic, MAGIC_V1 | MAGIC_V2) {
+            return None;
+        }
+        let (crc, queue_id, flag) = (fixed.i32()? as u32, fixed.i32()?, fixed.i32()?);
+        let (queue_offset, commit_log_offset, sys_flag) = (fixed.i64()?, fixed.i64()?, fixed.i32()?);
         let host_len = |v6: i32| if sys_flag & v6 == 0 { 8 } else { 20 };
-        let (born_ms, born_host) = (cursor.i64()?, cursor.take(host_len(BORN_HOST_V6))?);
+        let (born_ms, born_host) = (fixed.i64()?, cursor.take(host_len(BORN_HOST_V6))?);
         let (store_ms, store_host) = (cursor.i64()?, cursor.take(host_len(STORE_HOST_V6))?);
         let (reconsume_times, _transaction_offset) = (cursor.i32()?, cursor.i64()?);
         Some(Head {

@@ -115,7 +115,12 @@ impl Pipeline {
             pulls.chain(self.early.iter().map(|reply| reply.offset..reply.next))
         };
         let mut offset = self.next;
-        while let Some(end) = covered().filter(|range| range.contains(&offset)).map(|range| range.end).max() {
+        // The ranges are mostly in order, so one pass gets through them all.
+        loop {
+            let end = covered().fold(offset, |end, range| if range.contains(&end) { range.end } else { end });
+            if end == offset {
+                break;
+            }
             offset = end;
         }
         let len =
@@ -184,4 +189,6 @@ fn a_short_reply_leaves_a_hole_before_the_pulls_sent_ahead() {
     assert_eq!(pipeline.gap(), Gap { offset: 8, len: Some(24) });
     pipeline.next = 40;
     assert_eq!(pipeline.gap(), Gap { offset: 96, len: None });
+    pipeline.in_flight = vec![pull(160), pull(96), pull(64), pull(32)];
+    assert_eq!(pipeline.gap(), Gap { offset: 128, len: Some(32) });
 }

@@ -4,13 +4,14 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use crate::config::{Options, Ordering};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode};
 use crate::wire::properties;
-use crate::wire::record::{self, Record};
+use crate::wire::record;
 
-#[inline(always)]
-pub(super) fn checked_record(bytes: &[u8]) -> Result<Record<'_>> {
-    Record::parse(bytes).ok_or_else(|| Error::new(ErrorCode::Protocol, "the reply holds a malformed record"))
+/// Callers return this themselves: a record inside a `Result` is copied through memory, which costs more than parsing it.
+#[cold]
+pub(super) fn malformed_record() -> Error {
+    Error::new(ErrorCode::Protocol, "the reply holds a malformed record")
 }
 
 /// Whether the offsets in a reply's records rise, and lie within what the reply covers. A broker that has rebuilt

@@ -14,7 +14,7 @@ use crate::consumer::memory::{OVERHEAD_BYTES, Usage};
 use crate::consumer::probe::Found;
 use crate::consumer::pull::landmark::Landmark;
 use crate::consumer::pull::pipeline::{Fetched, Pull};
-use crate::consumer::pull::records::{checked_record, ordering_key, states_true_offsets};
+use crate::consumer::pull::records::{malformed_record, ordering_key, states_true_offsets};
 use crate::consumer::pull::request::PullRequest;
 use crate::consumer::pull::rivals::RetryClaim;
 use crate::consumer::pull::shared::Env;
@@ -26,7 +26,7 @@ use crate::wire::codes::response;
 use crate::wire::filter::Filter;
 use crate::wire::flatten::{Flattened, flatten};
 use crate::wire::pull::PullReply;
-use crate::wire::record::{self, Head};
+use crate::wire::record::{self, Head, Record};
 use crate::wire::{FRAME_MAX_BYTES, Frame, properties};
 
 const SLAVE_AVOIDED: Duration = ms(10_000);
@@ -266,7 +266,8 @@ impl ProcessQueue {
                 self.pipeline.next = self.gaps.pass_over(&env.topic.rivals, position, end);
                 continue;
             }
-            let first = Found::of(&checked_record(&fetched.chunk.bytes)?.head, fetched.offset);
+            let Some(first) = Record::parse(&fetched.chunk.bytes) else { return Err(malformed_record()) };
+            let first = Found::of(&first.head, fetched.offset);
             if !fetched.is_checked
                 && self.pipeline.landmark.is_some_and(|it| it.may_precede_new_queue(&first))
             {
@@ -275,7 +276,9 @@ impl ProcessQueue {
                 break;
             }
             self.update_account(env.memory, cx);
+            let old_end = self.window.end();
             let filled = self.fill_window(fetched, env, cx);
+            cx.meters.topics[self.topic].now.pulled += self.window.end() - old_end;
             self.update_account(env.memory, cx);
             filled?;
         }
@@ -302,7 +305,7 @@ impl ProcessQueue {
         }
         let (bytes, mut start, mut records, mut last) = (&fetched.chunk.bytes, 0, 0, None);
         while start < bytes.len() {
-            let record = checked_record(&bytes[start..])?;
+            let Some(record) = Record::parse(&bytes[start..]) else { return Err(malformed_record()) };
             // Counting from the reply's start never gives too high an offset, so a commit skips nothing.
             let offset = if is_in_place { record.head.queue_offset } else { fetched.offset + records as i64 };
             if record.head.holds_batch() || offset >= self.stop_offset {
@@ -320,9 +323,8 @@ impl ProcessQueue {
                     break;
                 }
                 if is_wanted {
-                    let may_give_up = knows_all_peers && self.window.fresh() == 0;
                     let claim = match topic.is_retry {
-                        true => self.gaps.claim_retry((&record, offset), &env.shared.peers, may_give_up, cx),
+                        true => self.claim_retry((&bytes[start..], offset), knows_all_peers, env, cx),
                         false => RetryClaim::Ours,
                     };
                     let is_full =
@@ -344,7 +346,6 @@ impl ProcessQueue {
                         state: State::Waiting,
                     };
                     self.window.push(slot, &mut fetched.overhead);
-                    cx.meters.topics[self.topic].now.pulled += 1;
                     if claim == RetryClaim::Nobody {
                         self.window.return_unwanted(cx.now);
                     }
@@ -366,6 +367,20 @@ impl ProcessQueue {
             env.topic.message_bytes = Some(mean + 1);
         }
         Ok(())
+    }
+
+    /// It parses the record again, so that the loop over all other records need not keep every field.
+    #[inline(never)]
+    fn claim_retry(
+        &mut self,
+        (bytes, offset): (&[u8], i64),
+        knows_all_peers: bool,
+        env: &Env<'_>,
+        cx: &Context<'_>,
+    ) -> RetryClaim {
+        let record = Record::parse(bytes).expect("the caller has parsed it");
+        let may_give_up = knows_all_peers && self.window.fresh() == 0;
+        self.gaps.claim_retry((&record, offset), &env.shared.peers, may_give_up, cx)
     }
 }
 
