@@ -82,11 +82,27 @@ pub(super) enum Ending<'a> {
     },
 }
 
+/// What dispatch says to each message of a [run](Source::take_run).
+pub(super) struct Accepted {
+    pub token: Token,
+    pub wants_more: bool,
+}
+
 pub(super) trait Source {
     /// `batch` is the serial number of the batch that is being filled.
     fn candidate(&mut self, queue: usize, batch: u64, cx: &mut Context<'_>) -> Option<Candidate>;
 
     fn take(&mut self, message: MessageKey, token: Token, batch: u64, cx: &Context<'_>) -> Taken;
+
+    /// A short cut for the messages behind one that the queue has just given. It passes them to `accept` for as long as
+    /// they are plain: of the queue's own topic, and never offered before. It may stop sooner, or pass none.
+    fn take_run(
+        &mut self,
+        _queue: usize,
+        _cx: &Context<'_>,
+        _accept: impl FnMut(MessageKey, Taken) -> Accepted,
+    ) {
+    }
 
     fn next_turn(&self, queue: usize, cx: &Context<'_>) -> NextTurn;
 

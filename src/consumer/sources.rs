@@ -8,7 +8,7 @@ use super::limit::Limit;
 use super::memory::Memory;
 use super::pop::Pops;
 use super::pull::Pulls;
-use super::source::{Candidate, Ending, MessageKey, NextTurn, Source, Taken, is_popped};
+use super::source::{Accepted, Candidate, Ending, MessageKey, NextTurn, Source, Taken, is_popped};
 use super::status::QueueStatus;
 use super::topics::TopicId;
 use crate::error::Error;
@@ -82,6 +82,16 @@ impl Source for Sources {
     #[inline]
     fn take(&mut self, message: MessageKey, token: Token, batch: u64, cx: &Context<'_>) -> Taken {
         on_source_of!(self, message.queue, take(message, token, batch, cx))
+    }
+
+    #[inline]
+    fn take_run(
+        &mut self,
+        queue: usize,
+        cx: &Context<'_>,
+        accept: impl FnMut(MessageKey, Taken) -> Accepted,
+    ) {
+        on_source_of!(self, queue, take_run(queue, cx, accept))
     }
 
     #[inline]

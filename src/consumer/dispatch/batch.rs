@@ -2,11 +2,12 @@
 
 use super::Dispatcher;
 use super::flights::Flight;
+use crate::config::Options;
 use crate::consumer::context::Context;
-use crate::consumer::delivery::Delivery;
+use crate::consumer::delivery::{Delivery, Token};
 use crate::consumer::limit::{Limit, Throttle};
 use crate::consumer::memory::Memory;
-use crate::consumer::source::{NextTurn, Source, Taken, slot_of};
+use crate::consumer::source::{Accepted, MessageKey, NextTurn, Source, Taken, slot_of};
 use crate::consumer::topics::TopicId;
 use crate::flow::budget::Charge;
 use crate::time::Time;
@@ -30,6 +31,14 @@ pub(super) struct Filling {
     serial: u64,
     bytes: usize,
     closes_at: Time,
+}
+
+impl Filling {
+    #[inline]
+    fn is_full(&self, out: &[Delivery], options: &Options) -> bool {
+        let is_large = options.batch_max_bytes > 0 && self.bytes >= options.batch_max_bytes;
+        out.len() >= options.batch_size as usize || is_large
+    }
 }
 
 impl Dispatcher {
@@ -96,17 +105,16 @@ impl Dispatcher {
         cx: &mut Context<'_>,
     ) -> bool {
         let (topic, options) = (filling.topic, cx.options);
-        let max_bytes = if options.batch_max_bytes == 0 { usize::MAX } else { options.batch_max_bytes };
-        let is_full = |out: &[Delivery], filling: &Filling| {
-            out.len() >= options.batch_size as usize || filling.bytes >= max_bytes
-        };
         // Queues that wait for another topic's limits stay in line, so this bounds the round.
         let mut untried = self.turns[topic].queues.len();
-        while !is_full(out, filling) {
+        while !filling.is_full(out, options) {
             let Some(&queue) = self.turns[topic].queues.front().filter(|_| untried > 0) else { return false };
             let next_turn = match self.take_message(queue, filling, out, source, memory, cx) {
                 Ok(true) => {
-                    if !is_full(out, filling) {
+                    if self.wants_more(filling, out, cx) && memory.is_inflating_nothing(topic) {
+                        self.take_run(queue, filling, out, source, cx);
+                    }
+                    if !filling.is_full(out, options) {
                         continue;
                     }
                     source.next_turn(queue, cx)
@@ -125,6 +133,50 @@ impl Dispatcher {
             self.end_run(topic, queue, next_turn, memory);
         }
         true
+    }
+
+    /// Whether another message of the batch's own topic would fit in, and pass the limits.
+    #[inline(always)]
+    fn wants_more(&self, filling: &Filling, out: &[Delivery], cx: &Context<'_>) -> bool {
+        !filling.is_full(out, cx.options)
+            && self.check_consumer(cx.now).is_ok()
+            && self.check_topic(filling.topic, cx).is_ok()
+    }
+
+    /// Takes the queue's next messages without asking about each. What ends the run is left to `take_message` to find.
+    #[inline(never)]
+    fn take_run(
+        &mut self,
+        queue: usize,
+        filling: &mut Filling,
+        out: &mut Vec<Delivery>,
+        source: &mut impl Source,
+        cx: &Context<'_>,
+    ) {
+        source.take_run(queue, cx, |message, Taken { stored, retries, body_len, .. }| {
+            let token = self.flights.new_token();
+            self.add_flight(token, (message, filling.topic), body_len, filling, cx.now);
+            out.extend(std::iter::once_with(|| Delivery { token, stored, retries, room: None }));
+            Accepted { token, wants_more: self.wants_more(filling, out, cx) }
+        });
+    }
+
+    /// Counts a message into its batch, and against the limits of the consumer and of `topic`.
+    #[inline(always)]
+    fn add_flight(
+        &mut self,
+        token: Token,
+        (message, topic): (MessageKey, TopicId),
+        body_len: u32,
+        filling: &mut Filling,
+        now: Time,
+    ) {
+        self.flights.insert(Flight { token, message, topic, batch: filling.index, body_len });
+        self.batches[filling.index].unsettled += 1;
+        self.turns[topic].in_flight += 1;
+        self.turns[topic].gate.pass(body_len, now);
+        self.gate.pass(body_len, now);
+        filling.bytes += body_len as usize;
     }
 
     fn end_run(&mut self, topic: TopicId, queue: usize, next_turn: NextTurn, memory: &mut Memory) {
@@ -161,13 +213,7 @@ impl Dispatcher {
 
         let token = self.flights.new_token();
         let taken = source.take(candidate.key, token, filling.serial, cx);
-        let (topic, body_len) = (candidate.topic, taken.body_len);
-        self.flights.insert(Flight { token, message: candidate.key, topic, batch: filling.index, body_len });
-        self.batches[filling.index].unsettled += 1;
-        self.turns[topic].in_flight += 1;
-        self.turns[topic].gate.pass(body_len, cx.now);
-        self.gate.pass(body_len, cx.now);
-        filling.bytes += body_len as usize;
+        self.add_flight(token, (candidate.key, candidate.topic), taken.body_len, filling, cx.now);
         if taken.is_urgent {
             filling.closes_at = cx.now;
         }

@@ -58,7 +58,7 @@ use super::effect::Effect;
 use super::limit::Limit;
 use super::marks::Beginning;
 use super::memory::Memory;
-use super::source::{Candidate, Ending, MessageKey, NextTurn, Source, Taken};
+use super::source::{Accepted, Candidate, Ending, MessageKey, NextTurn, Source, Taken};
 use super::status::QueueStatus;
 use super::topics::{PerTopic, Topic, TopicId};
 use crate::config::{Model, Options, Ordering};
@@ -376,6 +376,16 @@ impl Source for Pulls {
     fn take(&mut self, message: MessageKey, token: Token, batch: u64, cx: &Context<'_>) -> Taken {
         self.shared.worked_at = cx.now;
         self.queues[message.queue].take(message.number, token, batch, &mut self.shared.agenda, cx.now)
+    }
+
+    #[inline]
+    fn take_run(
+        &mut self,
+        queue: usize,
+        cx: &Context<'_>,
+        accept: impl FnMut(MessageKey, Taken) -> Accepted,
+    ) {
+        self.queues[queue].take_run(&mut self.shared.agenda, cx, accept);
     }
 
     #[inline]

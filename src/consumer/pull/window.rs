@@ -14,6 +14,7 @@ use crate::consumer::delivery::{Chunk, Stored, Token};
 use crate::consumer::marks::Bookmark;
 use crate::consumer::memory::OVERHEAD_BYTES;
 use crate::consumer::send_back::Fate;
+use crate::consumer::source::Accepted;
 use crate::error::Error;
 use crate::flow::budget::Charge;
 use crate::time::Time;
@@ -337,6 +338,32 @@ impl Window {
         self.set_state(number, State::Out(HeldToken(token)));
     }
 
+    /// Goes on from [`Window::take`] in the same batch, outside a drain. It takes what `peek` would name, but only
+    /// while that is simply the next fresh message.
+    #[inline]
+    pub fn take_run(&mut self, span: u32, mut accept: impl FnMut(u64, &Slot, Stored) -> Accepted) {
+        let is_simple = self.ordering != Ordering::Key && self.again.is_empty();
+        let Some(first_offset) = self.first_unfinished().filter(|_| is_simple) else { return };
+        for slot in self.slots.range_mut((self.cursor - self.base) as usize..) {
+            if slot.offset - first_offset >= i64::from(span)
+                || self.cursor - self.committed >= u64::from(span)
+            {
+                break;
+            }
+            debug_assert_eq!((slot.state, slot.inflated_len), (State::Waiting, 0));
+            let stored = self.chunks.stored(slot.place).expect("only a finished slot lacks its record");
+            let Accepted { token, wants_more } = accept(self.cursor, slot, stored);
+            slot.state = State::Out(HeldToken(token));
+            self.out += 1;
+            self.cursor += 1;
+            self.delivered_end = self.delivered_end.max(self.cursor);
+            if !wants_more {
+                break;
+            }
+        }
+        self.prefetch_next();
+    }
+
     /// Queues take turns, so the processor cannot guess what this one's next turn will read.
     #[inline]
     fn prefetch_next(&self) {
@@ -555,6 +582,7 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::consumer::delivery::QueueInfo;
     use crate::flow::budget::Budget;
 
     const BOUNDS: Bounds = Bounds { span: 100, run_ahead: 2, draining: false, batch: u64::MAX };
@@ -562,11 +590,13 @@ mod tests {
     fn window(ordering: Ordering, keys: &[u64]) -> Window {
         let budget = Budget::new(1 << 20);
         let mut window = Window::new(ordering, budget.nothing(), 0);
+        let info = QueueInfo::new(crate::Queue::new("T", "a", 0), false, &crate::names::Namespace::new(""));
+        let chunk = Arc::new(Chunk { bytes: "x".into(), info, _charge: budget.nothing() });
         for (at, &key) in keys.iter().enumerate() {
             let (offset, state) = (10 + at as i64, State::Waiting);
             let slot = Slot {
                 offset,
-                place: Place::default(),
+                place: window.hold(&chunk, 0),
                 key,
                 fingerprint: 1,
                 size: 1,
@@ -609,6 +639,29 @@ mod tests {
         assert_eq!(window.peek(bounds), Err(Block::Commit));
         window.committed = window.base;
         assert_eq!(take_all(&mut window, bounds), (vec![2], Block::Span));
+    }
+
+    #[test]
+    fn a_run_stops_at_the_span_and_passes_no_message_that_must_run_again() {
+        let run = |window: &mut Window, span, last| {
+            let mut taken = Vec::new();
+            window.take_run(span, |number, _, _| {
+                taken.push(number);
+                Accepted { token: Token(1), wants_more: number < last }
+            });
+            taken
+        };
+        let mut window = window(Ordering::None, &[0; 8]);
+        window.take(0, Token(1), 0);
+        assert_eq!(run(&mut window, 4, 2), [1, 2]);
+        assert_eq!(run(&mut window, 4, 7), [3]);
+        assert_eq!((window.out, window.span()), (4, 4));
+        window.finish(0);
+        assert!(run(&mut window, 4, 7).is_empty(), "the commit is not confirmed");
+        window.put_back(1);
+        assert!(run(&mut window, 100, 7).is_empty());
+        window.take(1, Token(1), 0);
+        assert_eq!(run(&mut window, 100, 100), [4, 5, 6, 7]);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use crate::consumer::pull::agenda::Agenda;
 use crate::consumer::pull::shared::{Env, TopicState};
 use crate::consumer::pull::window::{Block, Bounds, HeldToken, Returning, Slot, State};
 use crate::consumer::send_back::Fate;
-use crate::consumer::source::{Candidate, Ending, MessageKey, NextTurn, Taken};
+use crate::consumer::source::{Accepted, Candidate, Ending, MessageKey, NextTurn, Taken};
 use crate::consumer::topics::TopicId;
 use crate::error::ErrorCode;
 use crate::time::{Time, ms};
@@ -97,11 +97,35 @@ impl ProcessQueue {
         self.window.take(number, token, batch);
         let &mut Slot { retries, body_len, .. } = self.window.slot(number);
         self.gauges.delivered_at = now;
+        self.pull_if_used_up(agenda);
+        let stored = self.window.stored(number).expect("only a finished slot lacks its record");
+        Taken { stored, retries, body_len, is_urgent: self.leaving.is_some() }
+    }
+
+    /// It must follow [`ProcessQueue::take`] at once, so that what `candidate` found still holds.
+    #[inline]
+    pub fn take_run(
+        &mut self,
+        agenda: &mut Agenda,
+        cx: &Context<'_>,
+        mut accept: impl FnMut(MessageKey, Taken) -> Accepted,
+    ) {
+        if self.info.is_retry || self.is_leaving() {
+            return;
+        }
+        let queue = self.key.index;
+        self.window.take_run(cx.options.queue_max_span, |number, slot, stored| {
+            let taken = Taken { stored, retries: slot.retries, body_len: slot.body_len, is_urgent: false };
+            accept(MessageKey { queue, number }, taken)
+        });
+        self.pull_if_used_up(agenda);
+    }
+
+    #[inline(always)]
+    fn pull_if_used_up(&self, agenda: &mut Agenda) {
         if self.window.fresh() == 0 && self.pacing.resume.is_some() {
             agenda.touch(self.key.index);
         }
-        let stored = self.window.stored(number).expect("only a finished slot lacks its record");
-        Taken { stored, retries, body_len, is_urgent: self.leaving.is_some() }
     }
 
     #[inline]
