@@ -183,7 +183,8 @@ def _cause(allowed: list[Excuse], own: list[Call], previous: Call, repeat: Call)
     earlier = [previous, *(call for call in own if not call.is_ack and call.end <= repeat.end)]
     for excuse in reversed(allowed):
         fault = excuse.fault
-        went_on = len(fault.sites) == 1 and excuse.covers(repeat) and fault.start <= previous.end
+        was_alone = len(fault.sites) == 1 and not excuse.is_for_all
+        went_on = was_alone and excuse.covers(repeat) and fault.start <= previous.end
         if fault.start <= repeat.end and (went_on or any(map(excuse.covers, earlier))):
             return fault
     return None

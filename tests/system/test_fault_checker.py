@@ -165,11 +165,33 @@ def test_a_killed_master_excuses_only_what_was_popped_just_before(message, expec
 
 
 @pytest.mark.parametrize("has_controller, expected", [(True, []), (False, ["unexplained repeat"])])
-def test_only_a_failover_takes_a_pop_group_back_to_its_beginning(has_controller, expected):
+@pytest.mark.parametrize(
+    "subject, node", [("master", "broker-a"), ("name server", "name-server-1")]
+)
+def test_only_a_failover_takes_a_pop_group_back_to_its_beginning(
+    subject, node, has_controller, expected
+):
     logs, calls = with_pop_group()
     logs.has_controller = has_controller
-    logs.faults.append(Fault("kill", "master", 200, 210, ["one", "two"], node="broker-a"))
+    logs.faults.append(Fault("kill", subject, 200, 210, ["one", "two"], node=node))
     calls.append(at(calls[2], 211))
+    assert kinds(logs) == expected
+
+
+@pytest.mark.parametrize("message, expected", [(211, []), (205, ["unexplained repeat"])])
+def test_a_member_that_wakes_excuses_only_what_its_peers_pop_just_then(message, expected):
+    logs, calls = with_pop_group()
+    logs.faults.append(Fault("freeze", "member", 200, 210, ["three"], ["site-3"]))
+    calls.append(at(calls[message], 212))
+    assert kinds(logs) == expected
+
+
+@pytest.mark.parametrize("has_controller, expected", [(True, []), (False, ["unexplained repeat"])])
+def test_a_frozen_slave_holds_up_acknowledgements_only_under_a_controller(has_controller, expected):
+    logs, calls = with_pop_group()
+    logs.has_controller = has_controller
+    logs.faults.append(Fault("freeze", "slave", 200, 210, ["one", "two"], node="broker-a-slave"))
+    calls.append(at(calls[202], 212))
     assert kinds(logs) == expected
 
 
