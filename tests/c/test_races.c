@@ -181,6 +181,12 @@ static void receive(void) {
         CHECK(settle(consumer, token, ULLAGE_DEAD_LETTER) == 0);
         ullage_batch_free(batch);
     }
+    size_t sizes[4], count;
+    if (RACE(ullage_consumer_poll_several(consumer, 4, sizes, &count, &batch, &error)) && batch) {
+        note_numbers(batch);
+        RACE(ullage_consumer_settle_batch(consumer, batch, ULLAGE_ACK, 0, NULL, &error));
+        ullage_batch_free(batch);
+    }
     if (RACE(ullage_consumer_poll_event(consumer, 0, &event, &error)) && event) {
         FAILS(ullage_event_choose(event, NULL, 0, &error), INVALID_ARGUMENT, "allocate");
         FAILS(ullage_event_report_failure(event, "why", &error), INVALID_ARGUMENT, "polled");
