@@ -146,19 +146,26 @@ def played(request, cluster, built):
     prefix = f"{request.param}-{uuid.uuid4().hex[:8]}"
     for scenario, (prepare, _) in SCENARIOS.items():
         prepare(cluster.admin, f"{prefix}-{scenario}")
-    run = subprocess.run(
-        [*map(os.fspath, command), cluster.name_servers, prefix, *SCENARIOS],
-        capture_output=True,
-        text=True,
-        timeout=300,
-        check=False,
-    )
-    return SimpleNamespace(prefix=prefix, run=run, verdicts=run.stdout.splitlines())
+    # If a topic is created at the moment when a 4.9 broker makes a group's retry or dead-letter
+    # topic, the name server may never learn of the latter. So `admin` plays alone.
+    runs = [
+        subprocess.run(
+            [*map(os.fspath, command), cluster.name_servers, prefix, *names],
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+        for names in (["admin"], [name for name in SCENARIOS if name != "admin"])
+    ]
+    verdicts = [line for run in runs for line in run.stdout.splitlines()]
+    output = "".join(run.stdout + run.stderr for run in runs)
+    return SimpleNamespace(prefix=prefix, runs=runs, verdicts=verdicts, output=output)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_scenario_holds(played, scenario, cluster, wait_until):
-    assert f"ok {scenario}" in played.verdicts, played.run.stdout + played.run.stderr
+    assert f"ok {scenario}" in played.verdicts, played.output
     name = f"{played.prefix}-{scenario}"
     if check := SCENARIOS[scenario][1]:
         check(cluster.admin, name, wait_until)
@@ -166,5 +173,5 @@ def test_the_scenario_holds(played, scenario, cluster, wait_until):
 
 
 def test_the_runner_prints_only_verdicts_and_exits_cleanly(played):
-    assert sorted(played.verdicts) == sorted(f"ok {name}" for name in SCENARIOS), played.run.stderr
-    assert played.run.returncode == 0, played.run.stderr
+    assert sorted(played.verdicts) == sorted(f"ok {name}" for name in SCENARIOS), played.output
+    assert [run.returncode for run in played.runs] == [0, 0], played.output
