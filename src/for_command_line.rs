@@ -3,6 +3,7 @@
 use crate::allocate::{self, Offered, Settings, Strategy};
 use crate::config::Start;
 use crate::names::Namespace;
+pub use crate::runtime::LockedFile;
 pub use crate::stats::{Figure, Page, Table, gauge};
 pub use crate::system::console;
 use crate::{Config, Position, Queue, Result, TopicBroker};

@@ -6,6 +6,7 @@ mod fault;
 mod finder;
 mod identity;
 mod locked;
+mod locked_file;
 mod offset_file;
 mod pinning;
 #[cfg(debug_assertions)]
@@ -18,6 +19,7 @@ mod tls;
 pub(crate) use driver::{Driver, GIVING_WAY, Hosted, Shared};
 pub(crate) use identity::{local_ip, random_seed};
 pub(crate) use locked::{Errand, HasErrands, Locked};
+pub use locked_file::LockedFile;
 pub(crate) use offset_file::OffsetFile;
 pub(crate) use readiness::Readiness;
 

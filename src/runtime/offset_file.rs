@@ -1,17 +1,17 @@
 //! The file that keeps a broadcast member's offsets. `docs/rebalancing.md` gives its format.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::io_error;
+use super::{LockedFile, io_error};
 use crate::config::Options;
 use crate::consumer::OffsetTable;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queue::Queue;
-use crate::system::{Private, file_name, sync_folder};
+use crate::system::{file_name, sync_folder};
 use crate::wire::bodies::offset_table;
 use crate::wire::offsets::is_offset;
 
@@ -19,6 +19,7 @@ const VERSION: u32 = 1;
 /// About half a million queues.
 const FILE_MAX_BYTES: u64 = 64 << 20;
 
+/// `bindings/librocketmq/src/offset_file.cpp` reads this too, and relies on the order of these fields and of a row's.
 #[derive(Serialize, Deserialize)]
 struct Contents {
     version: u32,
@@ -35,10 +36,8 @@ struct Row {
 }
 
 pub(crate) struct OffsetFile {
-    path: PathBuf,
+    file: LockedFile,
     group: String,
-    /// The file itself is replaced at each write, so the lock is on another beside it.
-    lock: Private<File>,
 }
 
 impl OffsetFile {
@@ -47,27 +46,18 @@ impl OffsetFile {
         let path = path_of(options)?;
         let failed = |cause| io_error(format_args!("open the offset file {}", path.display()), cause);
         fs::create_dir_all(folder_of(&path)).map_err(failed)?;
-        // Two links to one file must meet at one lock.
-        let path = fs::canonicalize(&path).unwrap_or(path.clone());
-        // Windows may refuse to truncate a file that another has locked.
-        let lock = File::options().write(true).create(true).truncate(false).open(with_suffix(&path, ".lock"));
-        let lock = Private::new(lock.map_err(failed)?);
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::Error(cause) => failed(cause),
-            TryLockError::WouldBlock => failed(io::Error::other(
-                "another consumer is using it; give each its own offset_file or instance_name",
-            )),
-        })?;
-        let file = OffsetFile { path, group: options.group.clone(), lock };
-        let table = match file.path.try_exists().map_err(failed)? {
-            true => load(&file.path, |text| file.parse(text))?,
+        let when_taken = "another consumer is using it; give each its own offset_file or instance_name";
+        let file = LockedFile::lock(&path, when_taken).map_err(failed)?;
+        let offsets = OffsetFile { file, group: options.group.clone() };
+        let table = match offsets.file.path().try_exists().map_err(failed)? {
+            true => load(offsets.file.path(), |text| offsets.parse(text))?,
             false if options.offset_import_file.is_empty() => OffsetTable::new(),
             false => load(Path::new(&options.offset_import_file), |text| {
                 offset_table(text).map_err(io::Error::other)
             })?,
         };
-        file.save(&table)?;
-        Ok((file, table))
+        offsets.save(&table)?;
+        Ok((offsets, table))
     }
 
     fn parse(&self, text: &[u8]) -> io::Result<Vec<(Queue, i64)>> {
@@ -104,23 +94,13 @@ impl OffsetFile {
             group: self.group.clone(),
             offsets: table.iter().map(row).collect(),
         };
+        let path = self.file.path();
         let write = || {
-            let draft_path = with_suffix(&self.path, ".new");
-            let mut draft = File::create(&draft_path)?;
-            draft.write_all(&serde_json::to_vec_pretty(&contents)?)?;
-            draft.sync_all()?;
-            fs::rename(&draft_path, &self.path)?;
-            sync_folder(folder_of(&self.path))
+            self.file.replace(&serde_json::to_vec_pretty(&contents)?)?;
+            // Otherwise a power cut could bring the old file back.
+            sync_folder(folder_of(path))
         };
-        write()
-            .map_err(|cause| io_error(format_args!("write the offset file {}", self.path.display()), cause))
-    }
-}
-
-/// A child that has not reached `exec` yet holds a copy of the descriptor, so closing ours might not free the lock.
-impl Drop for OffsetFile {
-    fn drop(&mut self) {
-        let _ = self.lock.unlock();
+        write().map_err(|cause| io_error(format_args!("write the offset file {}", path.display()), cause))
     }
 }
 
@@ -159,10 +139,4 @@ fn path_of(options: &Options) -> Result<PathBuf> {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }

@@ -5,9 +5,6 @@
 #[path = "../../src/bin/ullage/forecast/arrivals.rs"]
 mod arrivals;
 #[allow(dead_code)]
-#[path = "../../src/bin/ullage/failure.rs"]
-mod failure;
-#[allow(dead_code)]
 #[path = "../../src/bin/ullage/forecast/history.rs"]
 mod history;
 #[path = "history.rs"]

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use ullage::{Admin, ErrorCode};
 
 use crate::failure::{Failure, Result};
-use crate::forecast::history::{GROUPS_MAX, Histories, History, HistoryFile};
+use crate::forecast::history::{GROUPS_MAX, Histories, History};
+use crate::forecast::history_file::HistoryFile;
 use crate::forecast::{Goals, View};
 use crate::options::{Options, period};
 use crate::signals::Signals;

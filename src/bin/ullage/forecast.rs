@@ -8,6 +8,7 @@ mod fuzz;
 #[cfg(test)]
 mod held_out;
 pub mod history;
+pub mod history_file;
 mod outlook;
 #[cfg(test)]
 mod tests;
@@ -61,7 +62,7 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     let (group, admin) = (&arguments.subject.group, Admin::new(options.for_cluster()?)?);
     let mut history = History::default();
     if let Some(path) = &arguments.history {
-        match history::read(path)?.remove(group) {
+        match history_file::read(path)?.remove(group) {
             Some(stored) => history = stored,
             None => warn(format_args!("{} has no history of {group}", path.display())),
         }

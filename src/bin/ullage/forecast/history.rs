@@ -1,20 +1,17 @@
-//! Each group's arrivals by the minute, and the file that keeps them. `docs/operating.md` gives its format.
+//! Each group's arrivals by the minute, and their stored form, which `docs/operating.md` describes.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io;
 
 use serde::{Deserialize, Serialize};
 
 use super::arrivals::DAY;
-use crate::failure::{Failure, Result};
 
 const FORMAT: &str = "ullage-history";
 const VERSION: u32 = 1;
 pub const GROUPS_MAX: usize = 128;
 const MINUTES_MAX: i64 = 8 * DAY as i64;
-const FILE_MAX_BYTES: u64 = 32 << 20;
+pub(super) const FILE_MAX_BYTES: u64 = 32 << 20;
 const MINUTE_MS: i64 = 60_000;
 /// Over a longer time a mean says little about each minute.
 const STRETCH_MAX_MS: i64 = 60 * MINUTE_MS;
@@ -78,11 +75,6 @@ struct Contents<T> {
     groups: T,
 }
 
-pub fn read(path: &Path) -> Result<Histories> {
-    let load = || parse(&io::read_to_string(File::open(path)?.take(FILE_MAX_BYTES + 1))?);
-    load().map_err(|cause| failure("read", path, cause))
-}
-
 pub(super) fn parse(text: &str) -> io::Result<Histories> {
     if text.len() as u64 > FILE_MAX_BYTES {
         return Err(io::Error::other(format!("it is larger than {FILE_MAX_BYTES} bytes")));
@@ -104,61 +96,12 @@ pub(super) fn parse(text: &str) -> io::Result<Histories> {
     }
 }
 
-fn failure(action: &str, path: &Path, cause: io::Error) -> Failure {
-    Failure::new(format_args!("cannot {action} the history file {}: {cause}", path.display()))
-}
-
-/// The one writer of a file.
-pub struct HistoryFile {
-    path: PathBuf,
-    /// The file itself is replaced at each write, so the lock is on another beside it.
-    _lock: File,
-}
-
-impl HistoryFile {
-    /// A file that cannot be read is left as it is. One that cannot be written is refused now, and not in a minute.
-    pub fn open(path: &Path) -> Result<(HistoryFile, Histories)> {
-        let path = fs::canonicalize(path).unwrap_or(path.into());
-        let failed = |cause| failure("open", &path, cause);
-        let exists = path.try_exists().map_err(failed)?;
-        if exists && !path.is_file() {
-            return Err(failed(io::Error::other("it is not a plain file")));
-        }
-        let lock = File::create(beside(&path, ".lock")).map_err(failed)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::Error(cause) => failed(cause),
-            TryLockError::WouldBlock => failed(io::Error::other("another exporter is using it")),
-        })?;
-        let histories = if exists { read(&path)? } else { Histories::new() };
-        let file = HistoryFile { path, _lock: lock };
-        file.save(&histories)?;
-        Ok((file, histories))
-    }
-
-    /// Keeps the groups that were seen last. Whenever this stops, the file is whole: either the old one or the new.
-    pub fn save(&self, histories: &Histories) -> Result<()> {
-        let mut groups = Vec::from_iter(histories);
-        groups.sort_by_key(|(_, history)| std::cmp::Reverse(history.last_minute));
-        let groups: BTreeMap<_, _> = groups.into_iter().take(GROUPS_MAX).collect();
-        let replace = || {
-            let draft = beside(&self.path, ".new");
-            let mut file = File::create(&draft)?;
-            file.write_all(&serde_json::to_vec(&Contents {
-                format: FORMAT.into(),
-                version: VERSION,
-                groups,
-            })?)?;
-            file.sync_all()?;
-            fs::rename(draft, &self.path)
-        };
-        replace().map_err(|cause| failure("write", &self.path, cause))
-    }
-}
-
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
+/// Keeps the groups that were seen last.
+pub(super) fn encode(histories: &Histories) -> io::Result<Vec<u8>> {
+    let mut groups = Vec::from_iter(histories);
+    groups.sort_by_key(|(_, history)| std::cmp::Reverse(history.last_minute));
+    let groups: BTreeMap<_, _> = groups.into_iter().take(GROUPS_MAX).collect();
+    Ok(serde_json::to_vec(&Contents { format: FORMAT.into(), version: VERSION, groups })?)
 }
 
 #[cfg(test)]
@@ -187,16 +130,5 @@ mod tests {
             history.record(time_ms, time_ms + 1000, 2.0);
             assert_eq!(history.arrivals, [Some(2.0)]);
         }
-    }
-
-    #[test]
-    fn version_1_is_read_and_written_as_documented() {
-        let text = r#"{"format":"ullage-history","version":1,"groups":{"billing":{"member_capacity":250.0,"last_minute":30000000,"arrivals":[10.5,null,12.0]}}}"#;
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("history.json");
-        fs::write(&path, text).unwrap();
-        let (_file, histories) = HistoryFile::open(&path).unwrap();
-        assert_eq!(histories["billing"].arrivals, [Some(10.5), None, Some(12.0)]);
-        assert_eq!(fs::read_to_string(&path).unwrap(), text);
     }
 }
