@@ -88,10 +88,27 @@ fn past_the_drain_deadline_the_unfinished_message_goes_to_the_next_owner() {
         first.end(&held[..2], Outcome::Ack);
         first.end(&held[3..], Outcome::Ack);
         first.leave(PATIENCE).unwrap();
-        first.wait_for_error(ErrorCode::DrainTimeout, "1 unsettled and 1 finished");
+        first.wait_for_error(ErrorCode::DrainTimeout, "ran out of time; 1 unsettled and 1 finished");
         first.wait_for_gauges(json!({"totals": {"left_unsettled": 1, "left_uncommitted": 1}}));
         assert_eq!(first.settle(&tokens(&held), Outcome::Ack).unwrap(), 0);
         assert_eq!(site.subscriber(&queue.topic, "").consume(4), list(2..6));
+    });
+}
+
+#[test]
+fn a_paused_queue_is_given_up_at_once_and_names_the_pause_as_the_cause_of_its_repeats() {
+    everywhere(|site| {
+        let queue = site.queue();
+        site.send(&queue, 0..3);
+        let first = site.subscriber(&queue.topic, "drain_timeout_ms=1h");
+        let held = first.take(2);
+        first.pause(Scope::All).unwrap();
+        first.end(&held[..1], Outcome::Release);
+        first.end(&held[1..], Outcome::Ack);
+        first.leave(PATIENCE).unwrap();
+        let report = first.wait_for_error(ErrorCode::DrainTimeout, "0 unsettled and 1 finished");
+        assert!(report.text().contains("given up while paused"), "{}", report.text());
+        assert_eq!(site.subscriber(&queue.topic, "").consume(3), list(0..3));
     });
 }
 

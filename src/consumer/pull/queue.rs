@@ -120,6 +120,8 @@ struct Leaving {
     /// The queue is still assigned, but its next message is for a rival.
     passes_turn: bool,
     has_sought_bookmark: bool,
+    /// The drain was ended by a pause, and not by its deadline.
+    was_paused: bool,
 }
 
 /// All that rests on the present connection to the queue's node. Losing that replaces it whole.
@@ -279,6 +281,7 @@ impl ProcessQueue {
             deadline,
             passes_turn: false,
             has_sought_bookmark: false,
+            was_paused: false,
         });
         leaving.deadline = leaving.deadline.min(deadline);
         self.stop_offering(env);
@@ -375,10 +378,7 @@ impl ProcessQueue {
             Phase::Revoking(token) => {
                 (env.shared.announcer.is_answered(token) || cx.is_due(drain_end)).then_some(Phase::Committing)
             }
-            Phase::Committing => (self.commit(true, env, cx) || cx.is_due(commit_end)).then(|| {
-                self.report_leftovers("its drain or last commit ran out of time", cx);
-                Phase::Unlocking
-            }),
+            Phase::Committing => self.commit_last(commit_end, env, cx).then_some(Phase::Unlocking),
             // The next owner must not overlap a running handler, so the lock stays until that returns.
             Phase::Unlocking if self.lock.may_be_held() && !self.stragglers.tokens.is_empty() => {
                 self.await_stragglers(commit_end, env, cx).then_some(Phase::Gone)
@@ -454,6 +454,8 @@ impl ProcessQueue {
         self.retry_due_messages(env, cx);
         if let Some(leaving) = self.leaving {
             if self.has_drained(leaving, env, cx) && self.has_last_bookmark(leaving, env, cx) {
+                let was_paused = self.is_paused(cx) && self.window.unsettled() == 0;
+                self.leaving = self.leaving.map(|leaving| Leaving { was_paused, ..leaving });
                 return Some(self.revoke(env, cx));
             }
             if !cx.member.is_open() {
@@ -529,6 +531,20 @@ impl ProcessQueue {
             true => Phase::Revoking(env.shared.announcer.await_answer(self.key.index, cx.events)),
             false => Phase::Committing,
         }
+    }
+
+    /// Makes the last commit, and reports what that leaves out. Returns whether it is over.
+    fn commit_last(&mut self, deadline: Time, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
+        let is_committed = self.commit(true, env, cx);
+        if !is_committed && !cx.is_due(deadline) {
+            return false;
+        }
+        let why = match is_committed && self.leaving.is_some_and(|leaving| leaving.was_paused) {
+            true => "it was given up while paused, and a paused queue does not drain",
+            false => "its drain or last commit ran out of time",
+        };
+        self.report_leftovers(why, cx);
+        true
     }
 
     /// Lets go of a queue that is not flowing, with no last commit on the broker.
