@@ -107,6 +107,25 @@ fn a_broker_that_refuses_to_register_a_requester_is_not_asked_without_pause() {
 }
 
 #[test]
+fn a_rollback_drops_the_message_and_leaves_nothing_to_check() {
+    let cluster = start();
+    let producer = producer(&cluster, "transaction_topics=T");
+    producer.on_check(|_| TransactionState::Commit).unwrap();
+    let begin =
+        |body: &str| producer.transaction(&OutgoingMessage::new("T", body).queue("broker-a", 0)).unwrap();
+    begin("rolled back").rollback().unwrap();
+    wait_until(|| figure(&producer, "/transactions_rolled_back") == 1);
+    cluster.check_transactions().unwrap();
+
+    // A check would come on the same connection as the replies to this, and before them.
+    begin("committed").commit().unwrap();
+    wait_until(|| figure(&producer, "/transactions_committed") > 0);
+    assert_eq!((figure(&producer, "/checks"), figure(&producer, "/open_transactions")), (0, 0));
+    let sent = cluster.sent("T").unwrap();
+    assert_eq!(Vec::from_iter(sent.iter().map(Message::body)), [b"committed"]);
+}
+
+#[test]
 fn a_close_tells_of_a_commit_that_is_left_to_a_check() {
     let cluster = start();
     let producer = producer(&cluster, "transaction_topics=T");
