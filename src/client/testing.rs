@@ -8,9 +8,9 @@ use super::consumer::Message;
 use crate::consumer::Token;
 use crate::error::{Error, ErrorCode, Result};
 use crate::names::check_topic;
-use crate::producer::check_property;
+use crate::producer::{check_property, limit_properties, push_checked};
 use crate::queue::Queue;
-use crate::wire::properties::{self, KEYS, MESSAGE_ID, NAME_END, SHARDING_KEY, TAGS, VALUE_END};
+use crate::wire::properties::{self, KEYS, MESSAGE_ID, SHARDING_KEY, TAGS};
 use crate::wire::record::NewRecord;
 
 /// What the lengths in a record can state.
@@ -167,18 +167,10 @@ impl<'a> MessageBuilder<'a> {
         }
         let id = if self.id.is_empty() { &format!("{:032X}", token.0) } else { self.id };
         let own = [(TAGS, self.tags), (KEYS, self.keys), (SHARDING_KEY, self.sharding_key), (MESSAGE_ID, id)];
-        for (name, value) in own.into_iter().filter(|(_, value)| !value.is_empty()) {
-            if value.bytes().any(|byte| [NAME_END, VALUE_END].contains(&byte)) {
-                return Err(invalid(format!("the property {name:?} contains a separator, the byte 1 or 2")));
-            }
-            properties::push(&mut encoded, name, value);
+        for (name, value) in own {
+            push_checked(&mut encoded, name, value)?;
         }
-        match encoded.len() {
-            ..=PROPERTIES_MAX_BYTES => Ok(encoded),
-            len => {
-                Err(invalid(format!("the properties take {len} bytes; the limit is {PROPERTIES_MAX_BYTES}")))
-            }
-        }
+        limit_properties(encoded, PROPERTIES_MAX_BYTES)
     }
 }
 

@@ -205,12 +205,7 @@ impl<'a> OutgoingMessage<'a> {
             Due::AtUnixMs(time) => push(DELIVER_AT_MS, digits.format(time))?,
         }
         properties::push(&mut encoded, MESSAGE_ID, MessageId::BLANK.as_str());
-        match encoded.len() {
-            ..=PROPERTIES_MAX_BYTES => Ok(encoded),
-            len => {
-                Err(invalid(format!("the properties take {len} bytes; the limit is {PROPERTIES_MAX_BYTES}")))
-            }
-        }
+        limit_properties(encoded, PROPERTIES_MAX_BYTES)
     }
 }
 
@@ -339,12 +334,20 @@ pub(crate) fn check_property(name: &str, value: &str) -> Result<()> {
     check_name(name, value).and_then(|()| check_separators(name, value))
 }
 
-fn push_checked(encoded: &mut String, name: &str, value: &str) -> Result<()> {
+/// For RocketMQ's own properties, whose names a sender may not use. An empty value is left out.
+pub(crate) fn push_checked(encoded: &mut String, name: &str, value: &str) -> Result<()> {
     if !value.is_empty() {
         check_separators(name, value)?;
         properties::push(encoded, name, value);
     }
     Ok(())
+}
+
+pub(crate) fn limit_properties(encoded: String, max_bytes: usize) -> Result<String> {
+    match encoded.len() {
+        len if len <= max_bytes => Ok(encoded),
+        len => Err(invalid(format!("the properties take {len} bytes; the limit is {max_bytes}"))),
+    }
 }
 
 fn check_name(name: &str, value: &str) -> Result<()> {

@@ -57,7 +57,7 @@ use encoded::Meter;
 pub(crate) use ids::MessageIds;
 use lane::{Lane, LaneId};
 pub use message::OutgoingMessage;
-pub(crate) use message::{Packer, check_property};
+pub(crate) use message::{Packer, check_property, limit_properties, push_checked};
 use parcel::Parcel;
 pub(crate) use parcel::{Contents, Kind, Recipient};
 pub use receipt::{SendReceipt, SendStatus};

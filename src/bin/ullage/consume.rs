@@ -19,7 +19,7 @@ use ullage::{Consumer, Event, EventKind};
 
 use crate::failure::{Failure, Result};
 use crate::format::Format;
-use crate::options::{Options, seconds};
+use crate::options::{Filter, Options, seconds};
 use crate::signals::{Signals, TICK};
 use crate::terminal::{note, say, warn};
 use printer::{Printer, Progress};
@@ -40,12 +40,8 @@ pub struct Arguments {
     /// A topic; may be repeated
     #[arg(short, long = "topic", value_name = "TOPIC", required = true, value_delimiter = ',')]
     topics: Vec<String>,
-    /// Only messages with these tags, such as 'paid || refunded'
-    #[arg(long, value_name = "EXPR")]
-    filter: Option<String>,
-    /// Only messages whose properties match this SQL92, such as 'amount > 100'
-    #[arg(long, value_name = "EXPR", conflicts_with = "filter")]
-    sql: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
     /// Print each message as a JSON object
     #[arg(long)]
     json: bool,
@@ -80,9 +76,9 @@ pub fn run(arguments: &Arguments, mut options: Options) -> Result<()> {
     start::check_routes(&options.config, &topics)?;
     let signals = Signals::catch()?;
     for topic in &topics {
-        match &arguments.sql {
+        match &arguments.filter.sql {
             Some(sql) => consumer.subscribe_sql(topic, sql)?,
-            None => consumer.subscribe(topic, arguments.filter.as_deref().unwrap_or("*"))?,
+            None => consumer.subscribe(topic, arguments.filter.tags())?,
         }
     }
     if arguments.work_ms > 0 {

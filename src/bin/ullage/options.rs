@@ -41,6 +41,23 @@ pub struct Subject {
     pub json: bool,
 }
 
+/// The flags of the commands that print messages.
+#[derive(Args)]
+pub struct Filter {
+    /// Only messages with these tags, such as 'paid || refunded'
+    #[arg(long, value_name = "EXPR")]
+    filter: Option<String>,
+    /// Only messages whose properties match this SQL92, such as 'amount > 100'
+    #[arg(long, value_name = "EXPR", conflicts_with = "filter")]
+    pub sql: Option<String>,
+}
+
+impl Filter {
+    pub fn tags(&self) -> &str {
+        self.filter.as_deref().unwrap_or("*")
+    }
+}
+
 pub struct Options {
     pub config: Config,
     pub is_verbose: bool,

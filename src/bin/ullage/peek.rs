@@ -6,7 +6,7 @@ use ullage::{Error, ErrorCode, Position, Queue, Reader, Scope};
 
 use crate::failure::{Failure, Result};
 use crate::format::Format;
-use crate::options::Options;
+use crate::options::{Filter, Options};
 use crate::places::{QueueName, position};
 use crate::signals::{Signals, TICK};
 use crate::terminal::{note, print, warn};
@@ -34,12 +34,8 @@ pub struct Arguments {
     /// Wait for new messages, and do not stop at the end
     #[arg(short, long)]
     follow: bool,
-    /// Only messages with these tags, such as 'paid || refunded'
-    #[arg(long, value_name = "EXPR")]
-    filter: Option<String>,
-    /// Only messages whose properties match this SQL92, such as 'amount > 100'
-    #[arg(long, value_name = "EXPR", conflicts_with = "filter")]
-    sql: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
     /// Print each message as a JSON object
     #[arg(long)]
     json: bool,
@@ -73,9 +69,9 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
 
 fn begin(reader: &Reader, arguments: &Arguments) -> Result<()> {
     let until = (!arguments.follow).then_some(Position::Last);
-    let read = |scope, from| match &arguments.sql {
+    let read = |scope, from| match &arguments.filter.sql {
         Some(sql) => reader.read_sql(scope, sql, from, until),
-        None => reader.read(scope, arguments.filter.as_deref().unwrap_or("*"), from, until),
+        None => reader.read(scope, arguments.filter.tags(), from, until),
     };
     let needs_queues = arguments.last.is_some() || matches!(arguments.from, Position::Offset(_));
     let queues: Vec<Queue> = match &arguments.queues[..] {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::piles::READER;
-use super::survey::sum;
 use super::{Admin, BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus, master_of};
 use crate::address::plain;
 use crate::cluster::BrokerRoute;
@@ -59,20 +58,12 @@ impl Admin {
                 "it has no member, and no offset on those topics",
             ));
         }
-        queues.sort_by(|a, b| (&a.topic, &a.broker, a.queue).cmp(&(&b.topic, &b.broker, b.queue)));
         Ok(GroupStatus {
-            group: group.into(),
-            time_ms,
-            lag: sum(queues.iter().map(|queue| queue.lag)),
-            lag_ms: queues.iter().filter_map(|queue| queue.lag_ms).max().unwrap_or(0),
             complete,
-            broadcast: false,
             proxied: true,
-            pop: false,
-            in_flight: 0,
-            queues,
             members: self.proxied_members(&connections),
             brokers: brokers.into_values().collect(),
+            ..GroupStatus::of_queues(group, time_ms, queues)
         })
     }
 

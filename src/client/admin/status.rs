@@ -32,6 +32,21 @@ pub struct GroupStatus {
     pub brokers: Vec<BrokerStatus>,
 }
 
+impl GroupStatus {
+    /// Fills in what follows from the queues, and leaves the rest at its defaults.
+    pub(super) fn of_queues(group: &str, time_ms: i64, mut queues: Vec<QueueStatus>) -> GroupStatus {
+        queues.sort_by(|a, b| (&a.topic, &a.broker, a.queue).cmp(&(&b.topic, &b.broker, b.queue)));
+        GroupStatus {
+            group: group.into(),
+            time_ms,
+            lag: queues.iter().map(|queue| queue.lag).fold(0, u64::saturating_add),
+            lag_ms: queues.iter().filter_map(|queue| queue.lag_ms).max().unwrap_or(0),
+            queues,
+            ..GroupStatus::default()
+        }
+    }
+}
+
 /// How far a group has read one queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]

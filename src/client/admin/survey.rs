@@ -127,20 +127,14 @@ impl Admin {
                 });
             }
         }
-        queues.sort_by(|a, b| (&a.topic, &a.broker, a.queue).cmp(&(&b.topic, &b.broker, b.queue)));
         Ok(GroupStatus {
-            group: group.into(),
-            time_ms,
-            lag: sum(queues.iter().map(|queue| queue.lag)),
-            lag_ms: queues.iter().filter_map(|queue| queue.lag_ms).max().unwrap_or(0),
             complete: witnesses.iter().all(|witness| witness.error.is_none()),
             broadcast,
-            proxied: false,
             pop: !popped.is_empty(),
             in_flight: sum(subscriptions().map(|it| it.in_flight)),
-            queues,
             members,
             brokers: witnesses.iter().map(Witness::status).collect(),
+            ..GroupStatus::of_queues(group, time_ms, queues)
         })
     }
 
@@ -355,6 +349,6 @@ impl Admin {
     }
 }
 
-pub(super) fn sum(counts: impl Iterator<Item = u64>) -> u64 {
+fn sum(counts: impl Iterator<Item = u64>) -> u64 {
     counts.fold(0, u64::saturating_add)
 }

@@ -297,12 +297,7 @@ impl Window {
             return Ok(*number);
         }
         let slot = self.slots.get((self.cursor - self.base) as usize).ok_or(Block::Empty)?;
-        if slot.offset - self.slots[0].offset >= i64::from(bounds.span) {
-            return Err(Block::Span);
-        }
-        if self.cursor - self.committed >= u64::from(bounds.span) {
-            return Err(Block::Commit);
-        }
+        check_span(bounds.span, slot.offset - self.slots[0].offset, self.cursor - self.committed)?;
         match self.lanes.get(&slot.key) {
             Some(lane) if lane.len() >= bounds.run_ahead => Err(Block::HotKey),
             _ => Ok(self.cursor),
@@ -345,9 +340,7 @@ impl Window {
         let is_simple = self.ordering != Ordering::Key && self.again.is_empty();
         let Some(first_offset) = self.first_unfinished().filter(|_| is_simple) else { return };
         for slot in self.slots.range_mut((self.cursor - self.base) as usize..) {
-            if slot.offset - first_offset >= i64::from(span)
-                || self.cursor - self.committed >= u64::from(span)
-            {
+            if check_span(span, slot.offset - first_offset, self.cursor - self.committed).is_err() {
                 break;
             }
             debug_assert_eq!((slot.state, slot.inflated_len), (State::Waiting, 0));
@@ -576,6 +569,19 @@ impl Window {
         } else if state == State::Returning {
             self.returning = self.returning.wrapping_add_signed(change);
         }
+    }
+}
+
+/// Whether a fresh message may be delivered. It lies `offsets_ahead` of the first unfinished message, and
+/// `messages_ahead` of the confirmed commit.
+#[inline(always)]
+fn check_span(span: u32, offsets_ahead: i64, messages_ahead: u64) -> Result<(), Block> {
+    if offsets_ahead >= i64::from(span) {
+        Err(Block::Span)
+    } else if messages_ahead >= u64::from(span) {
+        Err(Block::Commit)
+    } else {
+        Ok(())
     }
 }
 
