@@ -181,7 +181,8 @@ impl Broker {
     }
 
     pub fn has_room(&self, options: &Options) -> bool {
-        // Past the room for sharing, the window counts messages. So no fewer are in flight than if all went alone.
+        // While messages may still share a request, the window counts requests. After that it counts messages, so
+        // that no fewer are in flight than if each went alone.
         let counted = self.in_flight as usize + if self.sharing_bytes() == 0 { self.passengers } else { 0 };
         counted < self.window.min(options.send_in_flight_max) as usize
             && self.in_flight_bytes < IN_FLIGHT_MAX_BYTES

@@ -216,7 +216,8 @@ impl Sender {
                 broker.probing = true;
                 broker.wants_version = false;
                 let frame = match split_proxied(address).filter(|_| broker.unconfirmed.is_empty()) {
-                    // A proxy answers a heartbeat itself. Every broker has a topic of its own name.
+                    // A proxy answers a heartbeat itself, which shows nothing of the broker. So this asks about
+                    // the topic that every broker has under its own name.
                     Some((_, name)) => offsets::queue_end(&Queue::new(name, name, 0)),
                     None => {
                         let heartbeat = Heartbeat { client_id: self.group.clone(), ..Heartbeat::default() };

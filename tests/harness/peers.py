@@ -12,7 +12,6 @@ from .children import Child, Children
 from .cluster import Cluster
 from .launch import LIGHT_JVM, tls_client_properties
 from .processes import HarnessError, run_tool
-from .remoting import User
 
 _SOURCES = Path(__file__).parent.parent / "java"
 _QUICK_START = (*LIGHT_JVM, "-Xmx512m")
@@ -60,7 +59,6 @@ class JavaPeers:
         cluster: Cluster,
         children: Children,
         *,
-        user: User | None = None,
         jvm_options: Sequence[str] = _QUICK_START,
         lifetime_s: int = 600,
         name_servers: str | None = None,
@@ -68,7 +66,7 @@ class JavaPeers:
     ) -> None:
         self._cluster = cluster
         self._children = children
-        self._user = user or cluster.state.users.get("admin")
+        self._user = cluster.state.users.get("admin")
         self._jvm_options = jvm_options
         self._lifetime_s = lifetime_s
         self._java = java

@@ -90,7 +90,8 @@ impl Dispatcher {
     #[inline]
     pub fn concurrency(&self, options: &Options) -> u32 {
         match options.concurrency {
-            // The worker that no topic may have comes on top, or one topic would never fill the limit and raise it.
+            // Among several topics, each must leave one worker to the others. That one is added to the limit, or
+            // a single busy topic could never reach the limit, and so never raise it.
             Concurrency::Auto => {
                 let spare = u32::from(self.has_several_topics && !self.adaptive.backing_off());
                 (self.adaptive.limit() + spare).min(options.concurrency_max.max(self.adaptive.limit()))

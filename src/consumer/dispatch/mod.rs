@@ -209,7 +209,7 @@ impl Dispatcher {
         cx: &mut Context<'_>,
     ) {
         self.due = self.due.min(throttle.until);
-        // A callback's threads all being busy is no news.
+        // It is normal for all workers to be busy, so that is not reported as throttling.
         if let Some(queue) = self.turns[topic].queues.front().filter(|_| throttle.limit != Limit::Concurrency)
         {
             source.report_throttling(*queue, throttle.limit, cx);

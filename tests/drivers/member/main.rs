@@ -2,7 +2,7 @@
 //!
 //! Each argument is `name=value`: `topics` (joined by commas, each `TOPIC`, `TOPIC:TAGS` or `TOPIC?SQL`),
 //! `close_timeout_ms`, a setting of the [`Handler`], or else an option of the library. Each line of input is `topics`,
-//! such a setting or a live option, or `stats`, `metrics`, `pause`, `resume`, `leave` or `rejoin`. The end of
+//! such a setting or a live option, or `stats`, `metrics`, `pause` or `resume`. The end of
 //! the input closes the consumer. The output is JSON lines like those of the Java peer.
 //!
 //! It is also built against the last release, so it may use only what that had.
@@ -90,8 +90,6 @@ fn obey(command: &str, consumer: &Consumer, handler: &Handler) -> Result<()> {
         "metrics" => line["metrics"] = consumer.metrics()?.into(),
         "pause" => consumer.pause(Scope::All)?,
         "resume" => consumer.resume(Scope::All)?,
-        "leave" => consumer.leave(PATIENCE)?,
-        "rejoin" => consumer.rejoin()?,
         _ => match command.split_once('=').expect("a command, or name=value") {
             ("topics", topics) => subscribe(consumer, topics)?,
             (name, value) if handler.set(name, value) => {}

@@ -36,7 +36,8 @@ impl Gauges {
     pub fn new(cx: &Context<'_>) -> Gauges {
         Gauges {
             trouble: None,
-            // Lets four messages wait behind a key at first: the handlers that return first are the quickest.
+            // A cautious guess, which lets four messages wait behind a key. The first measurements would be too
+            // low, since the quickest handlers return first.
             handler_time: cx.options.drain_timeout_ms / 8,
             delivered_at: cx.now,
             first_since: cx.now,
