@@ -71,7 +71,12 @@ impl Consumer {
                 "confirm_assign is for choosing where a queue starts, which model=pop leaves to the broker";
             return Err(Error::new(ErrorCode::InvalidOption, why));
         }
-        names::check_group(&Namespace::new(&options.namespace).wrap(&options.group))?;
+        let group = Namespace::new(&options.namespace).wrap(&options.group);
+        if options.model == Model::Pop && options.reader_group == group {
+            let why = "model=pop needs a reader_group other than its own group, since a search under that can skip messages";
+            return Err(Error::new(ErrorCode::InvalidOption, why));
+        }
+        names::check_group(&group)?;
         let (file, offsets) =
             (options.model == Model::Broadcast).then(|| OffsetFile::open(options)).transpose()?.unzip();
         let identity = Identity {

@@ -67,6 +67,10 @@ pub(crate) struct Stamp(u32);
 impl Stamp {
     /// Of a group that did not start at the end, and of the retry topic, which has no mark.
     pub const PLAIN: Stamp = Stamp(0);
+
+    pub fn of(mark: Option<Mark>) -> Stamp {
+        mark.map_or(Stamp::PLAIN, Mark::stamp)
+    }
 }
 
 impl fmt::Display for Stamp {
@@ -115,20 +119,6 @@ impl Mark {
         let origin = OriginId(low_bits(value as u64 >> 1, ORIGIN_BITS) as u32);
         let began_ms = value >> (1 + ORIGIN_BITS);
         (began_ms > 0).then_some(Mark { origin, began_ms, is_sealed: value & 1 == 1 })
-    }
-}
-
-/// What the inquiry into a topic's marks has come to, for one broker.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Beginning {
-    pub mark: Mark,
-    /// How many inquiries have pulled from the topic under the group's name.
-    pub probes: u64,
-}
-
-impl Beginning {
-    pub fn stamp_of(beginning: Option<Beginning>) -> Stamp {
-        beginning.map_or(Stamp::PLAIN, |beginning| beginning.mark.stamp())
     }
 }
 

@@ -68,16 +68,23 @@ impl Target<'_> {
     }
 }
 
-/// The group that a member's probes should name, if not its own. On a broker's second POP engine, a pull under that
-/// would move the place that its peers pop from.
-pub(super) fn borrowed_group<'a>(cx: &Context<'a>) -> Option<&'a str> {
-    let name = cx.options.reader_group.as_str();
-    (cx.options.model == Model::Pop && name != cx.member.group()).then_some(name)
+/// The group that a member's searches name. On a broker's second POP engine, a pull under the member's own would move
+/// the place that its peers pop from, and they would skip messages. Without `Get` on the cluster, the engine is unknown.
+pub(super) fn searching_group<'a>(cx: &Context<'a>) -> &'a str {
+    if cx.options.model == Model::Pop { &cx.options.reader_group } else { cx.member.group() }
 }
 
-/// Whether a probe that named the [`borrowed_group`] must be made again under the member's own.
-pub(super) fn refuses_borrowed_group(reply: &Frame, address: &str) -> bool {
-    matches!(reply.refusal(address).code(), ErrorCode::PermissionDenied | ErrorCode::GroupNotFound)
+/// Says what to do if a broker refuses the name that a POP member searches under.
+pub(super) fn check_searching_group(reply: &Frame, address: &str, cx: &Context<'_>) -> Result<()> {
+    let refusal = reply.refusal(address);
+    let is_refused = matches!(refusal.code(), ErrorCode::PermissionDenied | ErrorCode::GroupNotFound);
+    if !(is_refused && cx.options.model == Model::Pop) {
+        return Ok(());
+    }
+    let group = searching_group(cx);
+    Err(refusal.during(format_args!(
+        "model=pop needs Sub on the topic and on the group {group}, or a reader_group that is allowed"
+    )))
 }
 
 impl Found {

@@ -223,22 +223,23 @@ class Cluster:
             if node.role == "slave":
                 self._wait_for_replication(node.broker_name)
 
-    def grant(self, topic: str, group: str) -> None:
-        """Lets the plain user publish and subscribe on a topic and group, and nothing more."""
+    def grant(self, topic: str, *groups: str) -> None:
+        """Lets the plain user publish and subscribe on a topic and groups, and nothing more."""
         if not self.state.users:
             raise HarnessError("this cluster was started without ACL")
         plain = self.state.users["plain"]
         with self._changing():
-            self.state.grants.append({"topic": topic, "group": group})
+            self.state.grants += [{"topic": topic, "group": group} for group in groups]
             brokers = self.admin.serving("master") + self.admin.serving("slave")
             for node in brokers:
                 if self.state.is_4:
                     launch.write_accounts(self.state, self.directory / node.home)
                 else:
-                    self._create_acl(node, plain, [f"Topic:{topic}", f"Group:{group}"])
+                    resources = [f"Topic:{topic}", *(f"Group:{group}" for group in groups)]
+                    self._create_acl(node, plain, resources)
 
         def allowed(node: Node) -> bool:
-            reply = Admin(self.state, plain).try_pull(topic, Queue(node.name, 0), 0, group)
+            reply = Admin(self.state, plain).try_pull(topic, Queue(node.name, 0), 0, groups[-1])
             return reply.code != 16 and "AclException" not in reply.remark
 
         wait_until(lambda: all(map(allowed, brokers)), f"the grant on {topic} to take effect")

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .cluster import Cluster
+
 # The master that runs each engine.
 ENGINES = {"default": "broker-a", "kv": "broker-b"}
 # With the second setting alone, a broker starts, and then fails every POP.
@@ -17,3 +19,9 @@ def cluster_options(
         "settings": {"timerWheelEnable": "true", **settings},
         "broker_settings": dict.fromkeys(kv_brokers, _KV_SETTINGS),
     }
+
+
+def grant(cluster: Cluster, topic: str, group: str) -> None:
+    """Gives the plain user what docs/access.md asks for POP."""
+    retries = [f"{group}_{topic}", f"{group}+{topic}"]
+    cluster.grant(topic, group, "TOOLS_CONSUMER", *retries, f"{group}_ullage_placing")

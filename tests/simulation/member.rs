@@ -405,7 +405,7 @@ impl World {
         let name = format!("{} at {}", sent.queue, sent.offset);
         if !subscriptions.iter().any(is_wanted) {
             self.ledger.fail(format!("member {member} got {name}, which it does not subscribe to"));
-        } else if id < self.history && self.is_calm() && !self.plan.skews_clocks && !self.may_pop_history() {
+        } else if id < self.history && self.is_calm() && !self.plan.skews_clocks {
             self.ledger.fail(format!("{name} was replayed from before the first subscription"));
         }
     }

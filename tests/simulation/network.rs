@@ -227,19 +227,10 @@ impl World {
     }
 
     fn is_forbidden(&self, frame: &Frame) -> bool {
-        let is_strict = self.plan.pop.is_some_and(|pop| pop.has_strict_acl);
-        match frame.header.code {
-            request::PULL_MESSAGE if is_strict || self.plant == Plant::ProbeAsGroup => {
-                frame.header.fields.get("consumerGroup") != Some(GROUP)
-            }
-            request::LOCK_BATCH_MQ if is_strict || self.plant == Plant::TakeNoTurns => {
-                serde_json::from_slice::<LockRequest>(&frame.body)
-                    .unwrap()
-                    .consumer_group
-                    .ends_with("_placing")
-            }
-            _ => false,
-        }
+        let refuses_turns =
+            self.plan.pop.is_some_and(|pop| pop.refuses_turns) || self.plant == Plant::TakeNoTurns;
+        let group = || serde_json::from_slice::<LockRequest>(&frame.body).unwrap().consumer_group;
+        refuses_turns && frame.header.code == request::LOCK_BATCH_MQ && group().ends_with("_placing")
     }
 
     /// Takes what the cluster has to say. Each frame is late by a time of its own.

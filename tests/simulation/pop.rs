@@ -26,8 +26,8 @@ const IDLE_REQUESTS_PER_SECOND: u64 = 3;
 pub struct PopPlan {
     pub has_second_engine: bool,
     pub has_retry_topic_v2: bool,
-    /// Brokers refuse pulls and turns under other names than the group's.
-    pub has_strict_acl: bool,
+    /// An ACL refuses the lock by which members take turns at placing the group.
+    pub refuses_turns: bool,
     /// With this, some messages always fail.
     pub max_retries: Option<u32>,
     /// Some handlers take up to this long, which is several invisible times.
@@ -49,7 +49,7 @@ impl Plan {
         self.pop = Some(PopPlan {
             has_second_engine: random.bool(),
             has_retry_topic_v2: random.u8(..4) == 0,
-            has_strict_acl: random.u8(..4) == 0,
+            refuses_turns: random.u8(..4) == 0,
             ..PopPlan::default()
         });
         self.version = Version::V5;
@@ -97,6 +97,9 @@ pub fn start_slowly_together(seed: u64, plant: Plant) -> Result<(), String> {
     let mut plan = Plan::of_moves(4 * seed + 1);
     (plan.members, plan.brokers, plan.topics, plan.upheavals) = (4, 1, vec!["A"], vec![Upheaval::Deploy]);
     plan.pop = Some(PopPlan { has_second_engine: true, ..PopPlan::default() });
+    if plant == Plant::ProbeAsGroup {
+        plan.set("reader_group", GROUP);
+    }
     let mut world = World::new(plan, plant, false);
     world.cluster.script("broker-a", PULL_MESSAGE, 100, Fault::Delay(ms(700))).unwrap();
     world.run()
@@ -167,11 +170,11 @@ impl World {
         }
     }
 
-    /// Under a strict ACL, members that start on a topic together may each place the group, and the slower one takes back
+    /// Without turns, members that start on a topic together may each place the group, and the slower one takes back
     /// what the other has popped. That excuses only the messages that were popped about then.
     pub fn excuse_first_probes(&mut self, member: usize, topic: &str) {
         let is_first = member <= self.plan.members || !self.begun.contains(topic);
-        if self.plan.pop.is_some_and(|pop| pop.has_strict_acl)
+        if self.plan.pop.is_some_and(|pop| pop.refuses_turns)
             && self.members[member].pops
             && self.members.len() > 1
             && is_first
@@ -179,11 +182,6 @@ impl World {
             let at = Time::from_unix((self.now - Time::ZERO) - UNNOTICED + ms(700));
             self.ledger.excuses.push(Excuse { at, member: None, broker: None, queue: None, lasts: false });
         }
-    }
-
-    /// On the second engine, a peer then pops from wherever a member's search for the start has come to.
-    pub fn may_pop_history(&self) -> bool {
-        self.plan.pop.is_some_and(|pop| pop.has_strict_acl && pop.has_second_engine) && self.members.len() > 1
     }
 
     /// Without a fault, nothing but a failure costs a message an attempt.

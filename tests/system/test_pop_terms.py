@@ -43,7 +43,7 @@ def test_it_is_believed_only_until_the_brokers_term_ends(
         trial = Trial(cluster, processes, built.command, unique("topic"), unique("group"))
         [queue] = trial.create_topic(1)
         if acl:
-            cluster.grant(trial.topic, trial.group)
+            pop.grant(cluster, trial.topic, trial.group)
         member = trial.start(model="pop", **options)
         trial.expect(trial.send(5))
         trial.close(member)

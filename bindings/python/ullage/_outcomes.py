@@ -24,7 +24,7 @@ def outcome_of(returned: object, first: Message) -> Outcome:
 
 def outcome_of_failure(first: Message) -> Outcome:
     """For the `except` block that has caught it."""
-    log.exception("the handler failed at %r, so that is retried", first)
+    log.exception("the handler failed at %r, which counts as a failed attempt", first)
     return Outcome.RETRY
 
 

@@ -221,7 +221,7 @@ impl Admin {
         if offsets.is_empty() {
             return Ok(());
         }
-        let stamp = self.mark_on(reset, node)?.map_or(Stamp::PLAIN, Mark::stamp);
+        let stamp = Stamp::of(self.mark_on(reset, node)?);
         let mut bookmarks = Vec::new();
         for (id, offset) in offsets {
             let queue = Queue::new(reset.topic, &reset.broker.name, *id);

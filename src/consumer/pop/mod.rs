@@ -25,7 +25,7 @@ use super::context::{Context, Outbox, Outgoing};
 use super::delivery::{QueueKey, Token};
 use super::effect::Effect;
 use super::limit::Limit;
-use super::marks::Beginning;
+use super::marks::Mark;
 use super::memory::Memory;
 use super::scope::not_assigned;
 use super::source::{Candidate, Demand, Ending, MessageKey, NextTurn, POPPED, Source, Taken};
@@ -69,12 +69,13 @@ struct Shared {
 }
 
 /// For one topic or for all, within a time, and with messages of a size.
+type BeginningOf<'a> = dyn Fn(TopicId, &str, &Home) -> Result<Option<Mark>> + 'a;
 type DemandOf<'a> = dyn Fn(Option<TopicId>, Duration, usize, &Context<'_>) -> Demand + 'a;
 
 /// What the root finds out from the other parts.
 pub(super) struct Surroundings<'a> {
-    /// Where the group began on a topic's broker, once the node at this home has its mark.
-    pub beginning: &'a dyn Fn(TopicId, &str, &Home) -> Option<Beginning>,
+    /// Where the group began on a topic's broker, once the node at this home has its mark; or what hinders that.
+    pub beginning: &'a BeginningOf<'a>,
     pub demand: &'a DemandOf<'a>,
 }
 

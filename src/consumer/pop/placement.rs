@@ -8,17 +8,17 @@
 //!
 //! That last step makes the second engine repeat a reply, so one member does it for all, when it has the
 //! [turn](super::turn). It leaves its name in the steward's mark, and a member that finds a running member's name there,
-//! in the same term, has nothing to do. The other pulls name [another group](borrowed_group), where they may.
+//! in the same term, has nothing to do. The other pulls name [another group](searching_group).
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::turn::{self, Turn};
 use crate::config::{Model, Start};
 use crate::consumer::assignment::Node;
 use crate::consumer::context::Context;
-use crate::consumer::marks::{Beginning, Bookmark, Mark, Stamp, Steward};
-use crate::consumer::probe::{Found, Probe, Target, borrowed_group, refuses_borrowed_group};
+use crate::consumer::marks::{Bookmark, Mark, Stamp, Steward};
+use crate::consumer::probe::{Found, Probe, Target, check_searching_group, searching_group};
 use crate::consumer::search::Search;
 use crate::consumer::term::{Term, TermQuestion};
 use crate::error::{Error, ErrorCode, Result};
@@ -50,22 +50,13 @@ pub(super) enum Question {
     Queue(i32),
 }
 
-/// Why a member places the group itself, whatever the steward's mark says.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Doubts {
-    /// Its own search for the group's beginning has pulled under the group's name.
-    pub has_probed: bool,
-    /// The group has turned out to begin earlier.
-    pub has_new_origin: bool,
-}
-
 /// What is placed, and what is known of it.
 pub(super) struct Setting<'a> {
     /// The topic and the broker.
     pub whole: &'a Queue,
     pub ids: Vec<i32>,
     pub node: &'a Node,
-    pub beginning: Option<Beginning>,
+    pub beginning: Option<Mark>,
     /// The last record that this member popped from each queue.
     pub landmarks: &'a BTreeMap<i32, Found>,
     /// Members of another client pop too, and keep no marks.
@@ -75,7 +66,8 @@ pub(super) struct Setting<'a> {
 pub(super) struct Placement {
     pub number: u64,
     step: Step,
-    doubts: Doubts,
+    /// The group has turned out to begin earlier, so the member places it whatever the steward's mark says.
+    pub has_new_origin: bool,
     follows_pulls: bool,
     /// The broker may run the second engine, and the group's last pulls have not been waited out.
     minds_pulls: bool,
@@ -87,9 +79,6 @@ pub(super) struct Placement {
     spots: BTreeMap<i32, Spot>,
     in_flight: Vec<Question>,
     turn: Turn,
-    may_borrow: bool,
-    /// The queues with a pull in flight that names another group.
-    borrowing: BTreeSet<i32>,
     pub is_refused: bool,
 }
 
@@ -124,11 +113,7 @@ enum Spot {
         /// A later record, which a peer popped, to be checked next.
         later: Option<Bookmark>,
     },
-    /// The answer is stored if it `replaces` the offset.
-    Search {
-        search: Search,
-        replaces: bool,
-    },
+    Search(Search),
     Store(i64),
     Pull {
         offset: i64,
@@ -138,31 +123,19 @@ enum Spot {
     Done,
 }
 
-impl Spot {
-    /// The step after the checks, which have vouched for the `stored` offset as far as `end`.
-    fn believing(stored: i64, end: i64, doubts: Doubts, start_ms: i64) -> Spot {
-        match doubts.has_probed {
-            // Peers on the second engine have taken up, and stored, the place where the probes ended.
-            true => Spot::Search { search: Search::new(start_ms), replaces: end < stored },
-            false if end < stored => Spot::Store(end),
-            false => Spot::Pull { offset: stored, is_new: false },
-        }
-    }
-}
-
 impl Setting<'_> {
     fn queue(&self, id: i32) -> Queue {
         Queue { id, ..self.whole.clone() }
     }
 
     fn stamp(&self) -> Stamp {
-        Beginning::stamp_of(self.beginning)
+        Stamp::of(self.beginning)
     }
 
     fn start_ms(&self, cx: &Context<'_>) -> i64 {
         match (self.beginning, cx.options.from) {
             (Some(_), Start::UnixMs(time_ms)) => time_ms,
-            (Some(Beginning { mark, .. }), Start::Last) if mark.began_ms > Mark::BEGINNING => mark.began_ms,
+            (Some(mark), Start::Last) if mark.began_ms > Mark::BEGINNING => mark.began_ms,
             _ => Search::FIRST,
         }
     }
@@ -170,11 +143,11 @@ impl Setting<'_> {
 
 impl Placement {
     /// It `follows_pulls` if members that pull were in the group a moment ago.
-    pub fn new(number: u64, doubts: Doubts, follows_pulls: bool, now: Time) -> Placement {
+    pub fn new(number: u64, has_new_origin: bool, follows_pulls: bool, now: Time) -> Placement {
         Placement {
             number,
             step: Step::Ask(Question::Type),
-            doubts,
+            has_new_origin,
             follows_pulls,
             minds_pulls: true,
             steward: Steward::None,
@@ -184,14 +157,8 @@ impl Placement {
             spots: BTreeMap::new(),
             in_flight: Vec::new(),
             turn: Turn::Unasked,
-            may_borrow: true,
-            borrowing: BTreeSet::new(),
             is_refused: false,
         }
-    }
-
-    pub fn doubts(&self) -> Doubts {
-        self.doubts
     }
 
     pub fn is_done(&self) -> bool {
@@ -230,19 +197,7 @@ impl Placement {
             .take(IN_FLIGHT_MAX - self.in_flight.len())
             .collect();
         self.in_flight.extend(requests.iter().map(|request| request.0));
-        for (question, _) in &requests {
-            if let Question::Queue(id) = question
-                && matches!(self.spots[id], Spot::Check { .. } | Spot::Search { .. })
-                && self.borrowed_group(cx).is_some()
-            {
-                self.borrowing.insert(*id);
-            }
-        }
         requests
-    }
-
-    fn borrowed_group<'a>(&self, cx: &Context<'a>) -> Option<&'a str> {
-        borrowed_group(cx).filter(|_| self.may_borrow)
     }
 
     fn request(&self, question: Question, setting: &Setting<'_>, cx: &Context<'_>) -> Option<Frame> {
@@ -260,12 +215,12 @@ impl Placement {
             Question::Claim => return Some(claim(whole, cx)),
             Question::Queue(id) => (id, self.spots[&id]),
         };
-        let (queue, prober) = (setting.queue(id), self.borrowed_group(cx).unwrap_or(group));
+        let (queue, prober) = (setting.queue(id), searching_group(cx));
         Some(match spot {
             Spot::ReadOffset => offsets::query(group, &queue),
             Spot::ReadBookmark { .. } => offsets::query(group, &Bookmark::queue(group, &queue)),
             Spot::Check { bookmark, .. } => Target::Record(bookmark.offset).request(prober, &queue),
-            Spot::Search { search, .. } => search.question().request(prober, &queue),
+            Spot::Search(search) => search.question().request(prober, &queue),
             Spot::Store(offset) => offsets::update(group, &queue, offset),
             // Before the first message too: the broker answers that the queue begins later, and notes that.
             Spot::Pull { offset, .. } => Target::Record(offset - 1).request(group, &queue),
@@ -283,7 +238,6 @@ impl Placement {
         cx: &mut Context<'_>,
     ) -> Result<()> {
         self.in_flight.retain(|other| *other != question);
-        let was_borrowing = matches!(question, Question::Queue(id) if self.borrowing.remove(&id));
         let reply = result?;
         match question {
             Question::Type => self.check_type(reply, address)?,
@@ -314,21 +268,12 @@ impl Placement {
                 let pause = if self.turn.is_settled() { Duration::ZERO } else { ASK_AGAIN_AFTER };
                 self.step = Step::WaitForSteward(cx.now + pause);
             }
-            Question::Queue(_) if was_borrowing && refuses_borrowed_group(&reply, address) => {
-                self.may_borrow = false
-            }
             Question::Claim => {
                 reply.success(address)?;
                 self.step = Step::Done;
             }
             Question::Queue(id) => {
-                let spot = next_spot(
-                    (self.spots[&id], self.doubts),
-                    &setting.queue(id),
-                    (address, reply),
-                    setting,
-                    cx,
-                )?;
+                let spot = next_spot(self.spots[&id], &setting.queue(id), (address, reply), setting, cx)?;
                 self.spots.insert(id, spot);
             }
         }
@@ -359,7 +304,7 @@ impl Placement {
             Steward::Member(_) | Steward::None if members.len() > 1 => PATIENCE_OF_FIRST,
             _ => Duration::ZERO,
         };
-        self.step = if self.is_vouched_for && self.doubts == Doubts::default() {
+        self.step = if self.is_vouched_for && !self.has_new_origin {
             Step::Done
         } else if !self.is_vouched_for && cx.now < self.waiting_since + patience {
             Step::WaitForSteward(cx.now + ASK_AGAIN_AFTER)
@@ -393,28 +338,31 @@ impl Placement {
     }
 
     fn begin_placing(&mut self, setting: &Setting<'_>, cx: &Context<'_>) {
-        let (start_ms, doubts) = (setting.start_ms(cx), self.doubts);
+        let (start_ms, has_new_origin) = (setting.start_ms(cx), self.has_new_origin);
         let is_new_term = self.term.is_new(setting.stamp());
         let is_being_popped =
             self.is_vouched_for || (setting.has_foreign_poppers && self.steward != Steward::Pulled);
         for (id, spot) in &mut self.spots {
             let Spot::Read { stored, bookmark, is_popped } = *spot else { continue };
             let needs_record = is_new_term && (is_popped || matches!(self.steward, Steward::Member(_)));
-            *spot = match (stored.filter(|_| !doubts.has_new_origin), setting.landmarks.get(id), bookmark) {
-                (None, ..) => Spot::Search { search: Search::new(start_ms), replaces: true },
+            *spot = match (stored.filter(|_| !has_new_origin), setting.landmarks.get(id), bookmark) {
+                (None, ..) => Spot::Search(Search::new(start_ms)),
                 (Some(stored), Some(last), _) => {
                     let later = bookmark.filter(|bookmark| bookmark.offset > last.bookmark.offset);
-                    let since_ms = if doubts.has_probed { start_ms } else { last.store_ms };
-                    Spot::Check { stored, needs_record, bookmark: last.bookmark, since_ms, later }
+                    Spot::Check {
+                        stored,
+                        needs_record,
+                        bookmark: last.bookmark,
+                        since_ms: last.store_ms,
+                        later,
+                    }
                 }
-                _ if is_being_popped && !needs_record && doubts == Doubts::default() => Spot::Done,
+                _ if is_being_popped && !needs_record => Spot::Done,
                 (Some(stored), _, Some(bookmark)) if bookmark.offset >= 0 => {
                     Spot::Check { stored, needs_record, bookmark, since_ms: start_ms, later: None }
                 }
-                (Some(_), _, Some(_)) if needs_record => {
-                    Spot::Search { search: Search::new(start_ms), replaces: true }
-                }
-                (Some(stored), ..) => Spot::believing(stored, stored, doubts, start_ms),
+                (Some(_), _, Some(_)) if needs_record => Spot::Search(Search::new(start_ms)),
+                (Some(stored), ..) => Spot::Pull { offset: stored, is_new: false },
             };
         }
         self.step = Step::Placing;
@@ -422,7 +370,7 @@ impl Placement {
 }
 
 fn next_spot(
-    (spot, doubts): (Spot, Doubts),
+    spot: Spot,
     queue: &Queue,
     (address, reply): (&str, Frame),
     setting: &Setting<'_>,
@@ -432,8 +380,11 @@ fn next_spot(
         let what = "the stored offset is void: the topic was made again, its broker lost messages, or the group began \
                     earlier than was known; going back to what replaced them";
         cx.events.about(queue, ErrorCode::OffsetOutOfRange, what);
-        Spot::Search { search: Search::new(time_ms), replaces: true }
+        Spot::Search(Search::new(time_ms))
     };
+    if matches!(spot, Spot::Check { .. } | Spot::Search(_)) {
+        check_searching_group(&reply, address, cx)?;
+    }
     Ok(match spot {
         Spot::ReadOffset => Spot::ReadBookmark { stored: offsets::stored(reply, address)? },
         Spot::ReadBookmark { stored } => {
@@ -451,22 +402,21 @@ fn next_spot(
                 (true, Some(bookmark)) => {
                     Spot::Check { stored, needs_record, bookmark, since_ms, later: None }
                 }
-                (true, None) => {
-                    let end = if needs_record { bookmark.offset + 1 } else { stored };
-                    Spot::believing(stored, end, doubts, setting.start_ms(cx))
+                (true, None) if needs_record && bookmark.offset + 1 < stored => {
+                    Spot::Store(bookmark.offset + 1)
                 }
+                (true, None) => Spot::Pull { offset: stored, is_new: false },
                 (false, _) => go_back(since_ms, cx),
             }
         }
-        Spot::Search { mut search, replaces } => {
+        Spot::Search(mut search) => {
             search.narrow(&Probe::parse(&reply, search.question().offset(), address)?)?;
             match search.answer() {
-                None => Spot::Search { search, replaces },
-                Some(offset) if replaces => {
+                None => Spot::Search(search),
+                Some(offset) => {
                     note_start(queue, search, setting, cx);
                     Spot::Store(offset)
                 }
-                Some(offset) => Spot::Pull { offset, is_new: false },
             }
         }
         Spot::Store(offset) => reply.success(address).map(|_| Spot::Pull { offset, is_new: true })?,
@@ -502,10 +452,10 @@ pub(super) fn claim(whole: &Queue, cx: &Context<'_>) -> Frame {
 pub(super) fn store_bookmark(
     queue: &Queue,
     bookmark: Bookmark,
-    beginning: Option<Beginning>,
+    beginning: Option<Mark>,
     cx: &Context<'_>,
 ) -> Frame {
-    let (group, stamp) = (cx.member.group(), Beginning::stamp_of(beginning));
+    let (group, stamp) = (cx.member.group(), Stamp::of(beginning));
     offsets::update(group, &Bookmark::queue(group, queue), bookmark.encode_popped(&queue.topic, stamp))
 }
 

@@ -24,7 +24,7 @@ use crate::consumer::assignment::Home;
 use crate::consumer::context::Context;
 use crate::consumer::delivery::QueueKey;
 use crate::consumer::effect::Effect;
-use crate::consumer::marks::Beginning;
+use crate::consumer::marks::Mark;
 use crate::consumer::memory::{Account, Memory};
 use crate::consumer::probe::Found;
 use crate::consumer::source::POPPED;
@@ -68,7 +68,7 @@ pub(super) struct PopQueue {
     /// Searches for leftovers that found no trace of POP.
     vain_scoutings: u32,
     /// What the group was last placed by.
-    beginning: Option<Beginning>,
+    beginning: Option<Mark>,
     landmarks: Landmarks,
     /// Each with the registration there and the count of queues that it was warned under.
     warned_replicas: BTreeMap<Address, (Time, usize)>,
@@ -103,7 +103,7 @@ impl PopQueue {
             selection: None,
             home: None,
             address: None,
-            phase: Phase::Connecting(Default::default()),
+            phase: Phase::Connecting { has_new_origin: false },
             turn_at: None,
             vain_scoutings: 0,
             beginning: None,

@@ -14,7 +14,7 @@ use super::request::{InquiryRequest, Question, Request, TopicRequest};
 use crate::config::{Model, Start};
 use crate::consumer::context::Context;
 use crate::consumer::marks::{FIRST_START_QUEUE_ID, Mark, OriginId};
-use crate::consumer::probe::{Probe, Target, borrowed_group, refuses_borrowed_group};
+use crate::consumer::probe::{Probe, Target, check_searching_group, searching_group};
 use crate::consumer::search::Search;
 use crate::consumer::topics::Topic;
 use crate::error::Result;
@@ -78,8 +78,6 @@ pub(super) struct Inquiry {
     newest_ms: BTreeMap<String, i64>,
     marks: Vec<(String, Mark)>,
     pub has_probed: bool,
-    pub has_probed_as_group: bool,
-    may_borrow: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,8 +115,6 @@ impl Inquiry {
             newest_ms: BTreeMap::new(),
             marks: Vec::new(),
             has_probed: false,
-            has_probed_as_group: false,
-            may_borrow: true,
         };
         match brokers.store.file() {
             // A file is never away, so all that it knows is known at once.
@@ -142,7 +138,6 @@ impl Inquiry {
                 node: node.clone(),
                 broker: broker.clone(),
                 question,
-                is_borrowing: false,
             };
             self.unsent.extend(questions(broker).into_iter().map(request));
         }
@@ -176,7 +171,7 @@ impl Inquiry {
     fn send(
         &mut self,
         topic: &Topic,
-        mut request: InquiryRequest,
+        request: InquiryRequest,
         brokers: &mut Brokers,
         cx: &mut Context<'_>,
     ) -> Option<()> {
@@ -198,9 +193,7 @@ impl Inquiry {
         let (group, broker) = (cx.member.group(), request.broker.clone());
         let (queue, mark_queue) =
             (|id| Queue::new(&*topic.name, &broker, id), Mark::queue(group, &topic.name, &broker));
-        let borrowed = borrowed_group(cx).filter(|_| self.may_borrow && question.is_probe());
-        request.is_borrowing = borrowed.is_some();
-        let group = borrowed.unwrap_or(group);
+        let group = if question.is_probe() { searching_group(cx) } else { group };
         let request = Request::Topic(topic.name.clone(), TopicRequest::Inquiry(request));
         match question {
             Question::FirstStart => brokers.query_offset(&address, &queue(FIRST_START_QUEUE_ID), request, cx),
@@ -223,7 +216,6 @@ impl Inquiry {
         if question.is_probe() {
             brokers.begin_fetch(&address, PROBE_LOAD);
             self.has_probed = true;
-            self.has_probed_as_group |= borrowed.is_none();
         }
         Some(())
     }
@@ -232,18 +224,18 @@ impl Inquiry {
         &mut self,
         topic: &Topic,
         request: &InquiryRequest,
-        address: &str,
-        result: Result<Frame>,
+        (address, result): (&str, Result<Frame>),
+        cx: &Context<'_>,
     ) -> Result<()> {
         if request.number != self.number {
             return Ok(());
         }
         self.in_flight -= 1;
-        match result.and_then(|reply| self.learn(topic, request, reply, address)) {
+        match result.and_then(|reply| self.learn(topic, request, (address, reply), cx)) {
             Ok(follow_up) => {
                 let (number, node, broker) = (self.number, request.node.clone(), request.broker.clone());
                 if let Some(question) = follow_up {
-                    self.unsent.push_front(InquiryRequest { number, node, broker, question, ..*request });
+                    self.unsent.push_front(InquiryRequest { number, node, broker, question });
                 }
                 Ok(())
             }
@@ -259,12 +251,11 @@ impl Inquiry {
         &mut self,
         topic: &Topic,
         request: &InquiryRequest,
-        reply: Frame,
-        address: &str,
+        (address, reply): (&str, Frame),
+        cx: &Context<'_>,
     ) -> Result<Option<Question>> {
-        if request.is_borrowing && refuses_borrowed_group(&reply, address) {
-            self.may_borrow = false;
-            return Ok(Some(request.question));
+        if request.question.is_probe() {
+            check_searching_group(&reply, address, cx)?;
         }
         let (broker, is_doubtful) = (request.broker.clone(), offsets::may_mean_none(&reply));
         match request.question {

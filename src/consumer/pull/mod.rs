@@ -56,7 +56,7 @@ use super::context::{Context, Outgoing};
 use super::delivery::{QueueKey, Token};
 use super::effect::Effect;
 use super::limit::Limit;
-use super::marks::Beginning;
+use super::marks::Mark;
 use super::memory::Memory;
 use super::source::{Accepted, Candidate, Ending, MessageKey, NextTurn, Source, Taken};
 use super::status::QueueStatus;
@@ -257,9 +257,13 @@ impl Pulls {
         }
     }
 
-    /// Where the group began on a topic's broker, once its master has the mark.
-    pub fn beginning(&self, topic: TopicId, broker: &str, home: &Home) -> Option<Beginning> {
-        self.topics[topic].origin.beginning_at(broker, home)
+    /// Where the group began on a topic's broker, once its master has the mark; or what hinders that.
+    pub fn beginning(&self, topic: TopicId, broker: &str, home: &Home) -> Result<Option<Mark>> {
+        let origin = &self.topics[topic].origin;
+        match (origin.beginning_at(broker, home), origin.error_on(broker)) {
+            (None, Some(error)) => Err(error.clone()),
+            (mark, _) => Ok(mark),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -12,7 +12,7 @@ use super::request::{InquiryRequest, Request, TopicRequest};
 use crate::config::Start;
 use crate::consumer::assignment::Home;
 use crate::consumer::context::{Backoff, Context};
-use crate::consumer::marks::{Beginning, Mark, OriginId};
+use crate::consumer::marks::{Mark, OriginId};
 use crate::consumer::topics::Topic;
 use crate::error::{Error, Result};
 use crate::machine::Address;
@@ -37,8 +37,6 @@ pub(super) struct Origin {
     inquiry: Option<Inquiry>,
     last_inquiry: u64,
     has_probed: bool,
-    /// How many inquiries have pulled under the group's name.
-    probes: u64,
     inquiry_backoff: Backoff,
     /// When the member stops waiting for nodes that do not answer.
     patient_until: Option<Time>,
@@ -101,7 +99,6 @@ impl Origin {
             inquiry: None,
             last_inquiry: first_number,
             has_probed: false,
-            probes: 0,
             inquiry_backoff: Backoff::default(),
             patient_until: None,
             errors: BTreeMap::new(),
@@ -117,12 +114,10 @@ impl Origin {
         self.adopted.get(broker).copied()
     }
 
-    /// Gives nothing while an inquiry may be pulling, or the node lacks the mark.
-    pub fn beginning_at(&self, broker: &str, home: &Home) -> Option<Beginning> {
-        let is_pulling = self.inquiry.as_ref().is_some_and(|inquiry| inquiry.has_probed);
-        let mark =
-            self.mark_of(broker).filter(|_| self.is_ready_at(&home.address, home.since) && !is_pulling)?;
-        Some(Beginning { mark, probes: self.probes })
+    /// Gives nothing while the node lacks the mark, or a search may yet find that the group began earlier.
+    pub fn beginning_at(&self, broker: &str, home: &Home) -> Option<Mark> {
+        let is_searching = self.inquiry.as_ref().is_some_and(|inquiry| inquiry.has_probed);
+        self.mark_of(broker).filter(|_| self.is_ready_at(&home.address, home.since) && !is_searching)
     }
 
     pub fn error_on(&self, broker: &str) -> Option<&Error> {
@@ -275,7 +270,6 @@ impl Origin {
         };
         let Finding { marks, examined, has_failed } = finding;
         self.has_probed |= inquiry.has_probed;
-        self.probes += u64::from(inquiry.has_probed_as_group);
         self.has_news |= inquiry.has_probed;
         self.inquiry = None;
         if has_failed {
@@ -295,7 +289,7 @@ impl Origin {
         cx: &mut Context<'_>,
     ) {
         if let Some(inquiry) = &mut self.inquiry
-            && let Err(error) = inquiry.handle_reply(topic, request, address, result)
+            && let Err(error) = inquiry.handle_reply(topic, request, (address, result), cx)
         {
             self.report_failure(topic, &request.broker, error, cx);
         }

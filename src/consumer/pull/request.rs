@@ -153,8 +153,6 @@ pub(in crate::consumer) struct InquiryRequest {
     pub node: Address,
     pub broker: String,
     pub question: Question,
-    /// It is a probe, and was sent under another group's name.
-    pub is_borrowing: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -115,13 +115,13 @@ fn a_message_that_neither_tags_nor_sql92_want_holds_up_no_ordered_queue() {
 }
 
 #[test]
-fn a_member_that_may_borrow_no_groups_name_finds_its_start_under_its_own() {
+fn the_start_is_searched_for_under_the_name_of_the_reader_group() {
     on_both_pop_engines(|site| {
         let queue = site.queue();
         site.send(&queue, 0..5);
         time_between_messages();
         site.forbid_group("broker-a", "TOOLS_CONSUMER");
-        let member = site.reader(&queue.topic, "model=pop from=last");
+        let member = site.reader(&queue.topic, "model=pop from=last reader_group=searchers");
         member.wait_for_queues(2);
         site.send(&queue, 5..10);
         member.expect(5..10);

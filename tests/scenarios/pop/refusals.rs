@@ -7,8 +7,13 @@ use super::*;
 
 #[track_caller]
 fn assert_refused(site: &Site, queue: &Queue, words: &str) {
+    assert_refused_with(site, queue, "model=pop", words);
+}
+
+#[track_caller]
+fn assert_refused_with(site: &Site, queue: &Queue, options: &str, words: &str) {
     site.send(queue, 0..1);
-    let member = site.reader(&queue.topic, "model=pop");
+    let member = site.reader(&queue.topic, options);
     member.wait_for_event(EventKind::Error, words);
     wait_until("the probe to say why", || {
         let health = member.health();
@@ -42,6 +47,19 @@ fn a_broker_without_timers_is_refused() {
 #[test]
 fn a_topic_of_stored_batches_is_refused() {
     on_mock_5(|site| assert_refused(site, &site.queue_with("+queue.type=BatchCQ"), "BatchCQ"));
+}
+
+/// On the second engine, a search under the group's own name would move the place that its peers pop from.
+#[test]
+fn a_member_that_may_not_name_the_reader_group_does_not_search_under_its_own() {
+    on_both_pop_engines(|site| {
+        ["broker-a", "broker-b"].iter().for_each(|broker| site.forbid_group(broker, "TOOLS_CONSUMER"));
+        for options in ["model=pop from=first", "model=pop from=last"] {
+            assert_refused_with(site, &site.queue(), options, "on the group TOOLS_CONSUMER");
+        }
+        let config = site.config(&format!("model=pop reader_group={}", site.group));
+        assert_fails(Consumer::new(&config), ErrorCode::InvalidOption, "reader_group");
+    });
 }
 
 #[test]

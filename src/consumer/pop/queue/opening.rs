@@ -9,8 +9,8 @@ use crate::address::is_proxied;
 use crate::config::Model;
 use crate::consumer::assignment::{Home, pop_refusal};
 use crate::consumer::context::{Backoff, Context};
-use crate::consumer::marks::{Beginning, Steward};
-use crate::consumer::pop::placement::{self, Doubts, Placement, Question, Setting};
+use crate::consumer::marks::{Mark, Steward};
+use crate::consumer::pop::placement::{self, Placement, Question, Setting};
 use crate::consumer::pop::request::{Purpose, Request};
 use crate::consumer::pop::{Shared, Surroundings, turn};
 use crate::consumer::term::TermQuestion;
@@ -29,7 +29,9 @@ const SCOUTING_PAUSE_MOST: Duration = ms(600_000);
 
 pub(super) enum Phase {
     /// It waits for its master, or for the topic's mark there.
-    Connecting(Doubts),
+    Connecting {
+        has_new_origin: bool,
+    },
     Placing(Box<Placement>, Backoff),
     /// A member that pulls asks whether its group has ever popped the topic.
     Scouting {
@@ -60,20 +62,21 @@ impl Phase {
         Phase::Flowing { claimed_among, unstored: BTreeSet::new(), store_at: Time::ZERO }
     }
 
-    fn doubts(&self) -> Doubts {
+    /// Whether the group has turned out to begin earlier, and is not placed there yet.
+    fn has_new_origin(&self) -> bool {
         match self {
-            Phase::Connecting(doubts) => *doubts,
-            Phase::Placing(placement, _) => placement.doubts(),
-            _ => Doubts::default(),
+            Phase::Connecting { has_new_origin } => *has_new_origin,
+            Phase::Placing(placement, _) => placement.has_new_origin,
+            _ => false,
         }
     }
 }
 
 /// What a queue leaves to the next one on its broker, which may come back without its last messages.
 pub(in crate::consumer::pop) struct Legacy {
-    beginning: Option<Beginning>,
+    beginning: Option<Mark>,
     landmarks: Landmarks,
-    doubts: Doubts,
+    has_new_origin: bool,
 }
 
 impl PopQueue {
@@ -81,14 +84,14 @@ impl PopQueue {
         Legacy {
             beginning: self.beginning,
             landmarks: std::mem::take(&mut self.landmarks),
-            doubts: self.phase.doubts(),
+            has_new_origin: self.phase.has_new_origin(),
         }
     }
 
     pub fn inherit(&mut self, legacy: Legacy) {
         self.beginning = legacy.beginning;
         self.landmarks = legacy.landmarks;
-        self.phase = Phase::Connecting(legacy.doubts);
+        self.phase = Phase::Connecting { has_new_origin: legacy.has_new_origin };
     }
 
     pub(super) fn open(
@@ -101,7 +104,7 @@ impl PopQueue {
         // A slave cannot note what it has handed out.
         let home = broker.and_then(|broker| shared.nodes.home(broker)).filter(|home| home.is_master);
         if home != self.home {
-            self.phase = Phase::Connecting(self.phase.doubts());
+            self.phase = Phase::Connecting { has_new_origin: self.phase.has_new_origin() };
             self.address = home.as_ref().map(|home| home.address.clone()).or(self.address.take());
             self.home = home;
         }
@@ -109,13 +112,13 @@ impl PopQueue {
         if let Phase::Refused(until) | Phase::Dormant(until) = self.phase
             && cx.is_due(until)
         {
-            self.phase = Phase::Connecting(Doubts::default());
+            self.phase = Phase::Connecting { has_new_origin: false };
         }
         if self.kind == Kind::Topic && !self.follow_beginning(&home, surroundings, shared, cx) {
             return;
         }
-        if let Phase::Connecting(doubts) = self.phase {
-            self.begin_opening(doubts, shared, cx);
+        if let Phase::Connecting { .. } = self.phase {
+            self.begin_opening(shared, cx);
         }
         self.pursue_placement(shared, cx);
         self.stay_steward(&home, shared, cx);
@@ -149,18 +152,22 @@ impl PopQueue {
             }
             return false;
         }
-        let Some(new) = (surroundings.beginning)(self.topic, &self.whole.broker, home) else { return false };
-        let old = self.beginning.replace(new);
-        let mut doubts = self.phase.doubts();
-        doubts.has_probed |= new.probes != old.map_or(0, |old| old.probes);
-        doubts.has_new_origin |= old.is_some_and(|old| old.mark.stamp() != new.mark.stamp());
-        if doubts != self.phase.doubts() || old.is_some_and(|old| old != new) {
-            self.phase = Phase::Connecting(doubts);
+        let new = match (surroundings.beginning)(self.topic, &self.whole.broker, home) {
+            Ok(Some(mark)) => mark,
+            Err(error) if !self.phase.is_flowing() => {
+                self.gauges.trouble = Some(error);
+                return false;
+            }
+            _ => return false,
+        };
+        if let Some(old) = self.beginning.replace(new).filter(|old| *old != new) {
+            let has_new_origin = self.phase.has_new_origin() || old.stamp() != new.stamp();
+            self.phase = Phase::Connecting { has_new_origin };
         }
         true
     }
 
-    fn begin_opening(&mut self, doubts: Doubts, shared: &mut Shared, cx: &mut Context<'_>) {
+    fn begin_opening(&mut self, shared: &mut Shared, cx: &mut Context<'_>) {
         let (number, group) = (shared.random.u64(..), cx.member.group());
         self.fetching.try_again();
         self.phase = match self.kind {
@@ -180,7 +187,7 @@ impl PopQueue {
                 let pulled_until = shared.peers.pop.pulled_until;
                 let follows_pulls = pulled_until.is_some_and(|until| cx.now < until + PULLS_LINGER);
                 Phase::Placing(
-                    Box::new(Placement::new(number, doubts, follows_pulls, cx.now)),
+                    Box::new(Placement::new(number, self.phase.has_new_origin(), follows_pulls, cx.now)),
                     Backoff::default(),
                 )
             }
@@ -258,8 +265,7 @@ impl PopQueue {
             // The offsets that were read may be out of date by the time that the broker answers again.
             Some((error, false)) if matches!(question, Question::Queue(_)) => {
                 self.report_failure(error, "finding the start of", shared, cx);
-                let doubts = self.phase.doubts();
-                self.begin_opening(doubts, shared, cx);
+                self.begin_opening(shared, cx);
                 if let Phase::Placing(_, backoff) = &mut self.phase {
                     backoff.until = cx.now + ms(500);
                 }

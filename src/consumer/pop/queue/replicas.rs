@@ -5,7 +5,7 @@
 
 use super::{Kind, PopQueue};
 use crate::consumer::context::Context;
-use crate::consumer::marks::{Beginning, Bookmark};
+use crate::consumer::marks::{Bookmark, Stamp};
 use crate::consumer::pop::request::{Purpose, Request};
 use crate::consumer::pop::{Shared, placement};
 use crate::consumer::term::Term;
@@ -22,8 +22,7 @@ impl PopQueue {
             if self.warned_replicas.insert(address.clone(), warning) == Some(warning) {
                 continue;
             }
-            let term =
-                Term::IN_DOUBT.store(cx.member.group(), &self.whole, Beginning::stamp_of(self.beginning));
+            let term = Term::IN_DOUBT.store(cx.member.group(), &self.whole, Stamp::of(self.beginning));
             let bookmarks = topic.queue_ids_on(&broker.name).map(|id| {
                 placement::store_bookmark(
                     &Queue { id, ..self.whole.clone() },

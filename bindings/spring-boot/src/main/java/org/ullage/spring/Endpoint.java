@@ -131,7 +131,7 @@ final class Endpoint {
     }
 
     private void retryUnreadable(Message message, Consumer consumer, Exception cause) {
-        LOG.warn(name + " cannot take " + message + ", so that is retried", cause);
+        LOG.warn(name + " cannot take " + message + ", which counts as a failed attempt", cause);
         consumer.settle(message, Outcome.RETRY);
     }
 }
