@@ -88,6 +88,15 @@ def test_the_manuals_example_says_what_went_wrong(prefix, tmp_path):
     assert result.returncode == 1 and "name_servers" in result.stderr
 
 
+def test_the_manuals_cpp_example_runs(prefix, cluster, tmp_path):
+    source, program = tmp_path / "example.cpp", tmp_path / "example"
+    source.write_text(readme.example("cpp"))
+    linking = [*flags(prefix, "ullage"), f"-Wl,-rpath,{prefix}/lib"]
+    output_of(*clean("c++", "-std=c++17", *WARNINGS, source, "-o", program, *linking))
+    readme.prepare(cluster.admin)
+    assert output_of(*clean(program, cluster.name_servers)) == "hello\n"
+
+
 def test_the_cpp_headers_are_installed_whole(prefix):
     includes = [flag for flag in flags(prefix, "ullage") if flag.startswith("-I")]
     source = prefix.parent / "user.cpp"

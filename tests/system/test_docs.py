@@ -2,10 +2,12 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
+from itertools import takewhile
 from urllib.request import urlopen
 
 import pytest
@@ -66,6 +68,35 @@ def test_the_program_for_kubernetes_gets_ready_consumes_and_closes(built, proces
     command.run("produce", "-t", "orders", input=b"hello\n")
     pod.wait_until(lambda: passes("ready") and "hello" in pod.stdout, "the message")
     assert pod.stop() == 0
+
+
+def test_the_first_python_example_prints_what_was_sent(built, processes, mock):
+    address = mock.stdout.strip()
+    command = CommandLine(built.command, processes, address)
+    command.run("topic", "create", "-t", "orders")
+    command.run("produce", "-t", "orders", input=b"hello\n")
+    program = readme.example("python", built.root / "docs/python.md")
+    variables = {"PYTHONPATH": str(built.root / "bindings/python")}
+    variables |= {"ULLAGE_LIBRARY": str(built.shared_library)}
+    printer = processes.start(
+        sys.executable, "-uc", program.replace("127.0.0.1:9876", address), environment=variables
+    )
+    printer.wait_until(lambda: printer.stdout == "hello\n", "the message")
+
+
+def test_every_command_in_the_manual_has_flags_that_exist(built):
+    pages = [readme.README, *built.root.glob("docs/*.md")]
+    scripts = "".join(text for page in pages for text in readme.examples("sh", page))
+    commands = re.findall(r"(?m)(?:^|\| )ullage (.*)", scripts.replace("\\\n", ""))
+    assert commands
+    refused = []
+    for command in commands:
+        words = takewhile(lambda word: word[:1] not in "|&<>", shlex.split(command, comments=True))
+        # The parser reads all that comes before `--help`, and then nothing is run.
+        result = subprocess.run([built.command, *words, "--help"], capture_output=True, check=False)
+        if b"unexpected argument" in result.stderr or b"unrecognized subcommand" in result.stderr:
+            refused.append(command)
+    assert refused == []
 
 
 def anchors(page):
