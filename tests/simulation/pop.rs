@@ -92,16 +92,35 @@ impl Plan {
     }
 }
 
-/// Four members start a group on a broker that is slow to answer its first pulls.
-pub fn start_slowly_together(seed: u64, plant: Plant) -> Result<(), String> {
+/// Four members that start a group within a second.
+fn starting_together(seed: u64, plant: Plant) -> World {
     let mut plan = Plan::of_moves(4 * seed + 1);
     (plan.members, plan.brokers, plan.topics, plan.upheavals) = (4, 1, vec!["A"], vec![Upheaval::Deploy]);
     plan.pop = Some(PopPlan { has_second_engine: true, ..PopPlan::default() });
     if plant == Plant::ProbeAsGroup {
         plan.set("reader_group", GROUP);
     }
-    let mut world = World::new(plan, plant, false);
-    world.cluster.script("broker-a", PULL_MESSAGE, 100, Fault::Delay(ms(700))).unwrap();
+    World::new(plan, plant, false)
+}
+
+#[test]
+fn a_member_that_has_the_turn_does_not_wait_for_peers_that_joined_meanwhile() {
+    for seed in 0..8 {
+        let mut world = starting_together(seed, Plant::None);
+        world.cluster.script("broker-a", LOCK_BATCH_MQ, 100, Fault::Delay(ms(1000))).unwrap();
+        world.set_up();
+        let start = world.now;
+        world.run_until("the group to be placed", |world| !world.begun.is_empty()).unwrap();
+        assert!(world.now - start < ms(3000), "seed {seed} took {:?}", world.now - start);
+    }
+}
+
+/// The broker is slow to answer their first pulls.
+pub fn start_slowly_together(seed: u64, plant: Plant) -> Result<(), String> {
+    let mut world = starting_together(seed, plant);
+    // With one slow pull, its member is still searching while the others pop.
+    let (slow_pulls, delay) = if seed.is_multiple_of(2) { (100, ms(700)) } else { (1, ms(2500)) };
+    world.cluster.script("broker-a", PULL_MESSAGE, slow_pulls, Fault::Delay(delay)).unwrap();
     world.run()
 }
 
@@ -156,15 +175,18 @@ impl World {
     }
 
     /// The second engine stores a queue's offset one reply late. That reply comes again if the next member finds no
-    /// peer that is still popping, or pulls.
+    /// peer that is still popping the queue, or pulls.
     pub fn excuse_last_replies(&mut self, leaving: usize) {
-        let is_popping = |at: &usize| {
-            self.members[*at].pops
-                && self.members[*at].core().is_some_and(|core| !core.assignment().is_empty())
+        let popped_by = |at: usize| {
+            let core = self.members[at].core().filter(|_| self.members[at].pops);
+            core.map(|core| core.assignment()).unwrap_or_default()
         };
+        let peers = self.live_members().into_iter().filter(|at| *at != leaving);
+        let still_popped: Vec<_> = peers.flat_map(popped_by).collect();
         if self.plan.pop.is_some_and(|pop| pop.has_second_engine)
             && self.members[leaving].pops
-            && !self.live_members().iter().any(is_popping)
+            && (still_popped.is_empty()
+                || popped_by(leaving).iter().any(|queue| !still_popped.contains(queue)))
         {
             self.excuse(None, None);
         }

@@ -191,7 +191,7 @@ impl World {
         }
     }
 
-    fn set_up(&mut self) {
+    pub fn set_up(&mut self) {
         let first_brokers =
             if self.plan.upheavals.contains(&Upheaval::ReplaceBroker) { 1 } else { self.plan.brokers };
         for topic in self.plan.topics.clone() {

@@ -299,6 +299,8 @@ impl Placement {
         self.steward = steward;
         self.is_vouched_for = members.contains(&steward) && self.term.is_stored(setting.stamp());
         let patience = match steward {
+            // The others are waiting for this member.
+            _ if self.turn == Turn::Held => Duration::ZERO,
             _ if members.iter().any(|member| *member < own) => PATIENCE,
             // With no name there, a member that came a moment earlier may be placing the group.
             Steward::Member(_) | Steward::None if members.len() > 1 => PATIENCE_OF_FIRST,
