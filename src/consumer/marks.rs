@@ -17,6 +17,8 @@ const BOOKMARK_QUEUE_IDS: std::ops::Range<u64> = 1 << 20..1 << 30;
 const TERM_QUEUE_IDS: std::ops::Range<u64> = 1 << 30..5 << 28;
 const STEWARD_QUEUE_IDS: std::ops::Range<u64> = 5 << 28..3 << 29;
 const MARK_QUEUE_IDS: std::ops::Range<u64> = 3 << 29..(1 << 31) - (1 << 20);
+const NOTE_QUEUE_IDS: std::ops::Range<u64> = (1 << 31) - (1 << 19)..(1 << 31) - (1 << 18);
+const NOTE_TEXT_QUEUE_IDS: std::ops::Range<u64> = NOTE_QUEUE_IDS.end..NOTE_QUEUE_IDS.end + (1 << 16);
 
 const ORIGIN_BITS: u32 = 19;
 const TIME_BITS: u32 = 42;
@@ -35,6 +37,16 @@ fn spare_queue(group: &str, broker: &str, ids: std::ops::Range<u64>, number: u64
 /// Where a closing member shows that it is still draining.
 pub(super) fn drain_sign_queue(group: &str, broker: &str) -> Queue {
     Queue::new(retry_topic(group), broker, MARK_QUEUE_IDS.end as i32)
+}
+
+/// Where a member leaves a digest of its subscriptions, on any node.
+pub(crate) fn note_queue(group: &str, row: u64) -> Queue {
+    spare_queue(group, "", NOTE_QUEUE_IDS, row)
+}
+
+/// Where it leaves a piece of their text.
+pub(super) fn note_text_queue(group: &str, row: u64) -> Queue {
+    spare_queue(group, "", NOTE_TEXT_QUEUE_IDS, row)
 }
 
 /// Where members that pop leave the broker's [term](super::term).

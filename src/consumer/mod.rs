@@ -41,6 +41,8 @@ mod unpack;
 
 pub(crate) use delivery::{Delivery, Stored};
 pub use delivery::{Outcome, Token};
+#[cfg(test)]
+pub(crate) use marks::note_queue;
 pub(crate) use marks::{Bookmark, Mark, Stamp};
 pub(crate) use member::Identity;
 pub(crate) use probe::{Probe, Target};

@@ -82,6 +82,12 @@ fn upheavals_skip_nothing_under_default_options() {
 }
 
 #[test]
+fn deploys_skip_nothing_where_members_may_not_ask_each_other() {
+    let plan = Plan::of_deploys_without_asking;
+    play_seeds(SEEDS / 3, &|seed, is_traced| World::new(plan(seed), Plant::None, is_traced).run());
+}
+
+#[test]
 fn random_limits_are_kept_and_never_deadlock() {
     explore(Plan::of_flow);
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::damage::{NUMBERS, mutate};
 use super::plan::{Weather, pick};
 use super::world::{GROUP, Happening, World, id_in};
+use crate::consumer::note_queue;
 use crate::machine::{ConnectionId, Input, Output};
 use crate::mock::logic::{self, Link};
 use crate::queue::Queue;
@@ -163,8 +164,10 @@ impl World {
             {
                 return self.send_down(link, Frame::response(response::QUERY_NOT_FOUND, opaque));
             }
-            (request::GET_CONSUMER_RUNNING_INFO, Plant::IgnorePeers) => {
-                return self.send_down(link, Frame::response(response::NO_PERMISSION, opaque));
+            (request::QUERY_CONSUMER_OFFSET, Plant::IgnorePeers)
+                if spare_id.is_some_and(|id| id >= note_queue(GROUP, 0).id) =>
+            {
+                return self.send_down(link, Frame::response(response::QUERY_NOT_FOUND, opaque));
             }
             (request::CHANGE_MESSAGE_INVISIBLETIME, Plant::ForgetRenewals) => {
                 let reply = Frame::response(response::SUCCESS, opaque).number("popTime", self.now.unix_ms());
@@ -227,6 +230,9 @@ impl World {
     }
 
     fn is_forbidden(&self, frame: &Frame) -> bool {
+        if frame.header.code == request::GET_CONSUMER_RUNNING_INFO {
+            return self.plan.forbids_asking || self.plant == Plant::IgnorePeers;
+        }
         let refuses_turns =
             self.plan.pop.is_some_and(|pop| pop.refuses_turns) || self.plant == Plant::TakeNoTurns;
         let group = || serde_json::from_slice::<LockRequest>(&frame.body).unwrap().consumer_group;

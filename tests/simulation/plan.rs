@@ -39,6 +39,8 @@ pub struct Plan {
     /// The kinds that may happen. With any, options are the defaults and topics have a history.
     pub upheavals: Vec<Upheaval>,
     pub skews_clocks: bool,
+    /// Members may not ask each other, as under ACL 2.0 without `Get` on the group.
+    pub forbids_asking: bool,
     /// With this, the group pops, at least for a time.
     pub pop: Option<PopPlan>,
 }
@@ -115,6 +117,7 @@ impl Plan {
             shares_budget: false,
             upheavals: Vec::new(),
             skews_clocks: false,
+            forbids_asking: false,
             pop: None,
             random,
         }
@@ -143,6 +146,12 @@ impl Plan {
         plan.skews_clocks = random.bool();
         plan.slowest_handler_ms = pick(random, &[2, 40]);
         plan.messages /= 2;
+        plan
+    }
+
+    pub fn of_deploys_without_asking(seed: u64) -> Plan {
+        let mut plan = Plan { forbids_asking: true, ..Plan::of_upheavals(seed) };
+        plan.upheavals.push(Upheaval::Deploy);
         plan
     }
 

@@ -108,6 +108,31 @@ def test_one_forbidden_topic_does_not_stop_the_permitted_one(
     assert any(forbidden in text for text in ours.errors("PermissionDenied"))
 
 
+def test_widening_a_filter_skips_nothing_though_members_may_not_ask_each_other(
+    processes, cluster, topic, group, queues, access, wait_until
+):
+    def start(tags):
+        return start_member(processes, cluster, f"{topic}:{tags}", group, **access, **PATIENT)
+
+    def keys(*members):
+        return sorted(message["keys"] for ours in members for message in ours.events("message"))
+
+    old = start("a")
+    old.wait_until(lambda: old.owned() == queues, "every queue")
+    new = start("a || b")
+    # The old member knows of the new one once it has given it a queue.
+    new.wait_until(new.owned, "a queue")
+    sent = {f"{tag}{n}": (queue, tag) for n, queue in enumerate(queues) for tag in "ba"}
+    for key, (queue, tag) in sent.items():
+        cluster.admin.send(topic, queue, b"body", {"KEYS": key, "TAGS": tag})
+    ends = cluster.admin.max_offsets(topic)
+    wait_until(lambda: cluster.admin.group_offsets(group, topic) == ends, "the last commits")
+    wait_until(lambda: len(keys(old, new)) >= len(sent), "every message")
+    assert keys(old, new) == sorted(sent)
+    for ours in (old, new):
+        wait_until(partial(ours.errors, "GroupMisconfigured"), "its report of the difference")
+
+
 def test_a_wrong_key_and_a_foreign_group_are_named(processes, cluster, topic, access, member):
     wrong = member(secret_key="hushhush")
     [text, *_] = wrong.wait_until(lambda: wrong.errors("PermissionDenied"), "a refusal")

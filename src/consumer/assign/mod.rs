@@ -189,6 +189,12 @@ impl Assigner {
             (Request::Peer(member), Mode::Group(group)) => {
                 group.handle_peer_reply(&member, address, result, sessions, cx)
             }
+            (Request::ReadNote(member), Mode::Group(group)) => {
+                group.handle_note(&member, (address, result), sessions, cx)
+            }
+            (Request::WriteNote, Mode::Group(group)) => {
+                group.handle_note_written((address, result), sessions, cx.now)
+            }
             (Request::Mode(topic), Mode::Group(group)) => group.handle_mode_reply(topic, address, result, cx),
             (Request::Traffic { topic, job, index }, Mode::Group(group)) => {
                 if let Some(topic) = cx.topics.named(&topic) {
@@ -203,7 +209,7 @@ impl Assigner {
     pub fn handle_notice(&mut self, now: Time) {
         self.sessions.doubt_lists(now);
         if let Mode::Group(group) = &mut self.mode {
-            group.read_weights_again(now);
+            group.handle_notice(now);
         }
     }
 

@@ -15,6 +15,9 @@ pub(in crate::consumer) enum Request {
     /// Leaves the member's subscriptions with a proxy, for its peers to read.
     Publish,
     Peer(String),
+    /// A row of this peer's note.
+    ReadNote(String),
+    WriteNote,
     /// Whether the broker has Java members pop this topic.
     Mode(Arc<str>),
     /// The request at `index` of the numbered job.

@@ -1,5 +1,6 @@
 //! Scenarios that need scripted faults, spoilt records or a cluster of their own, and so never run on a real one.
 
+mod deploys;
 mod health;
 mod many_queues;
 mod outages;
@@ -22,6 +23,7 @@ const SEND_BACK: i32 = 36;
 const MEMBERS: i32 = 38;
 const LOCK: i32 = 41;
 const ROUTE: i32 = 105;
+const RUNNING_INFO: i32 = 307;
 const SEND: i32 = 310;
 
 const SYSTEM_ERROR: i32 = 1;

@@ -2,6 +2,7 @@
 
 mod admission;
 mod modes;
+mod notes;
 mod peers;
 mod traffic;
 
@@ -170,7 +171,9 @@ impl Group {
         Some((topic, share.iter().filter_map(|at| question.queues.get(*at).cloned()).collect()))
     }
 
-    pub fn read_weights_again(&mut self, now: Time) {
+    /// A notice may mean that weights or a peer's note have changed.
+    pub fn handle_notice(&mut self, now: Time) {
+        self.peers.read_notes_again(now);
         self.traffic.values_mut().for_each(|traffic| traffic.read_again(now));
     }
 
@@ -235,6 +238,20 @@ impl Group {
         cx: &mut Context<'_>,
     ) {
         self.peers.handle_reply(member, address, result, sessions, cx);
+    }
+
+    pub fn handle_note(
+        &mut self,
+        member: &str,
+        reply: (&str, Result<Frame>),
+        sessions: &mut Sessions,
+        cx: &mut Context<'_>,
+    ) {
+        self.peers.handle_note(member, reply, sessions, cx);
+    }
+
+    pub fn handle_note_written(&mut self, reply: (&str, Result<Frame>), sessions: &mut Sessions, now: Time) {
+        self.peers.handle_note_written(reply, sessions, now);
     }
 }
 

@@ -5,11 +5,14 @@
 //! is how a peer learns that it should ask again.
 //!
 //! A proxy passes nothing on. There ours read the [group of each member alone](group::of_member_alone), on a timer.
+//!
+//! Where an ACL forbids the question, ours read each other's [notes](super::notes): on a timer, and at each notice.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::notes::{self, Finding, Note};
 use crate::address::is_proxied;
 use crate::allocate;
 use crate::config::Model;
@@ -25,7 +28,7 @@ use crate::time::{Time, back_off, ms};
 use crate::wire::codes::response;
 use crate::wire::filter::Filter;
 use crate::wire::reports::{Connections, RunningInfo, asking};
-use crate::wire::{Frame, fastjson, group};
+use crate::wire::{Frame, fastjson, group, offsets};
 
 /// A thread of the broker waits 10 s for a silent member. Asking again sooner would tie up another.
 const ANSWER_TIMEOUT: Duration = ms(12_000);
@@ -36,6 +39,11 @@ const ASK_PULLER_AGAIN: Duration = ms(2000);
 const ASK_PROXY_AGAIN: Duration = ms(5000);
 /// A member that a proxy knows nothing of for this many tries is not allowed a group of its own.
 const PROXY_TRIES: u32 = 7;
+const READ_NOTE_AGAIN: Duration = ms(5000);
+/// In a large group, a member's timed reads of notes are this far apart on average.
+const NOTE_SPACING: Duration = ms(50);
+/// A member writes its note as it joins. One that has none for this long runs release 48620d2, whose ids look the same.
+const NOTE_PATIENCE: Duration = ms(5000);
 /// Members subscribe one call at a time, so a difference must outlast this to be reported.
 const GRACE: Duration = ms(1000);
 
@@ -45,6 +53,9 @@ pub(super) struct Peers {
     summary: PeerSubscriptions,
     /// ACL 2.0 keeps the request from plain subscribers.
     is_forbidden: bool,
+    own_note: Note,
+    /// A member that may ask writes too, since its peers may have other permissions.
+    writer: notes::Writer,
     /// When to report that some peer differs, while one does.
     report_due: Option<Time>,
 }
@@ -62,6 +73,11 @@ struct Peer {
     in_flight: bool,
     due: Time,
     failures: u32,
+    note: notes::Reader,
+    /// When its note was first looked for in vain.
+    missed_at: Option<Time>,
+    /// It may not be asked, and leaves no note.
+    is_silent: bool,
 }
 
 /// How a peer gets its messages, by its own word.
@@ -142,8 +158,10 @@ impl Peers {
     }
 
     pub fn reading(&self, member: &str) -> Reading {
-        let unasked = if self.is_forbidden { Reading::Unknowable } else { Reading::Awaited };
-        self.peers.get(member).map_or(unasked, |peer| peer.reading)
+        match self.is_forbidden {
+            true => Reading::Unknowable,
+            false => self.peers.get(member).map_or(Reading::Awaited, |peer| peer.reading),
+        }
     }
 
     /// Of a broker's list, the members that this one divides a topic with, and whether they take turns with others.
@@ -176,21 +194,33 @@ impl Peers {
     }
 
     fn follows_subscriptions(&self, member: &str) -> bool {
-        let has_denied = |peer: &Peer| peer.known.is_some() && !peer.follows_subscriptions;
+        let has_denied =
+            |peer: &Peer| peer.is_silent || (peer.known.is_some() && !peer.follows_subscriptions);
         allocate::is_ours(member) && !self.peers.get(member).is_some_and(has_denied)
     }
 
     /// The application has subscribed or unsubscribed.
     pub fn tell_of_change(&mut self, sessions: &mut Sessions, cx: &Context<'_>) {
+        self.own_note = Note::of(cx.topics.subscriptions());
         self.peers.values_mut().for_each(|peer| peer.due = Time::ZERO);
         self.summarize(sessions, cx);
     }
 
+    pub fn read_notes_again(&mut self, now: Time) {
+        if self.is_forbidden {
+            self.peers.values_mut().for_each(|peer| peer.due = now);
+        }
+    }
+
+    fn has_difference(&self) -> bool {
+        !self.summary.different.is_empty() || self.peers.values().any(|peer| peer.note.is_puzzled())
+    }
+
     pub fn follow_member_lists(&mut self, sessions: &mut Sessions, cx: &Context<'_>) {
         let mut listed: BTreeSet<&String> = sessions.lists().flat_map(|(_, members)| members).collect();
-        // From outside, the ids of our own members say enough.
+        // From outside, the ids of our own members say enough. Other clients leave no notes.
         let is_needless =
-            |member: &str| self.is_forbidden || (sessions.is_outside() && allocate::is_ours(member));
+            |member: &str| if allocate::is_ours(member) { sessions.is_outside() } else { self.is_forbidden };
         listed.retain(|member| *member != cx.member.client_id() && !is_needless(member));
         if !listed.iter().copied().eq(self.peers.keys()) {
             self.peers.retain(|member, _| listed.contains(member));
@@ -208,31 +238,36 @@ impl Peers {
                 different.push(theirs.clone());
             }
         }
-        self.report_due = (!different.is_empty()).then(|| self.report_due.unwrap_or(cx.now + GRACE));
         self.summary = PeerSubscriptions {
             different,
             is_incomplete: self.peers.values().any(|peer| peer.is_awaited),
             ..PeerSubscriptions::default()
         };
+        self.report_due = self.has_difference().then(|| self.report_due.unwrap_or(cx.now + GRACE));
         sessions.effects.push(Effect::PeersChanged);
     }
 
     pub fn advance(&mut self, sessions: &mut Sessions, cx: &mut Context<'_>) {
         self.follow_member_lists(sessions, cx);
+        self.writer.advance(&self.own_note, self.report_due.is_some(), sessions, cx);
         let mut own_digest = None;
         for (member, peer) in &mut self.peers {
             if peer.in_flight || !cx.is_due(peer.due) {
                 continue;
             }
-            let through: Vec<_> =
-                sessions.lists().filter(|list| list.1.contains(member)).map(|list| list.0).collect();
-            let Some(address) = through.get(peer.failures as usize % through.len().max(1)).copied().cloned()
-            else {
+            let through: Vec<_> = sessions.lists().filter(|list| list.1.contains(member)).collect();
+            let Some(&(address, members)) = through.get(peer.failures as usize % through.len().max(1)) else {
                 continue;
             };
+            let address = address.clone();
             peer.in_flight = true;
             peer.hint = None;
             peer.due = Time::NEVER;
+            if self.is_forbidden {
+                let frame = peer.note.question(cx.member.group(), member, members);
+                sessions.outbox.send(&address, frame, Request::ReadNote(member.clone()));
+                continue;
+            }
             let frame = match is_proxied(&address) {
                 true => group::connections(&group::of_member_alone(member)),
                 false => group::running_info(cx.member.group(), member)
@@ -244,12 +279,16 @@ impl Peers {
             };
             sessions.outbox.send_within(&address, frame, ANSWER_TIMEOUT, Request::Peer(member.clone()));
         }
-        if self.report_due.is_some_and(|due| cx.is_due(due))
-            && let Some(theirs) = self.summary.different.first()
-        {
+        if self.report_due.is_some_and(|due| cx.is_due(due)) {
             self.report_due = Some(cx.now + REPEAT_AFTER);
             cx.wake_at(cx.now + REPEAT_AFTER);
-            let difference = describe_difference(cx.topics.subscriptions(), theirs);
+            let difference = match self.summary.different.first() {
+                Some(theirs) => describe_difference(cx.topics.subscriptions(), theirs),
+                None => {
+                    "filtered queues wait, since another member's cannot be read without Get on the group"
+                        .into()
+                }
+            };
             let why = format!("members of {} have different subscriptions: {difference}", cx.options.group);
             cx.events.error(Error::new(ErrorCode::GroupMisconfigured, why), None);
         }
@@ -317,11 +356,15 @@ impl Peers {
                 }
             }
             Err(error) if error.code() == ErrorCode::PermissionDenied => {
-                self.is_forbidden = true;
-                self.peers.clear();
-                cx.events.log(
-                    "members' subscriptions are not compared: that needs the Get permission on the group",
-                );
+                peer.due = cx.now;
+                if !std::mem::replace(&mut self.is_forbidden, true) {
+                    self.peers.retain(|member, _| allocate::is_ours(member));
+                    self.read_notes_again(cx.now);
+                    self.writer.write_again(cx.now);
+                    cx.events.log(
+                        "subscriptions are compared only with members of this library: others need the Get permission on the group",
+                    );
+                }
             }
             // Some clients never answer. One of ours that does not is frozen, and its broker will drop it.
             Err(error) if !is_bound_to_answer && !has_left && !was_cut => {
@@ -340,5 +383,62 @@ impl Peers {
             }
         }
         self.summarize(sessions, cx);
+    }
+
+    pub fn handle_note(
+        &mut self,
+        member: &str,
+        (address, result): (&str, Result<Frame>),
+        sessions: &mut Sessions,
+        cx: &mut Context<'_>,
+    ) {
+        let interval = READ_NOTE_AGAIN.max(NOTE_SPACING * self.peers.len() as u32);
+        let Some(peer) = self.peers.get_mut(member).filter(|peer| peer.in_flight) else { return };
+        peer.in_flight = false;
+        let standing = |peer: &Peer| (peer.is_awaited, peer.is_silent, peer.note.is_puzzled());
+        let (before, own) = (standing(peer), (self.own_note.digest, cx.topics.subscriptions()));
+        let value = result.and_then(|reply| offsets::stored(reply, address));
+        let finding = peer.note.take_answer(value.as_ref().ok().copied().flatten(), member, own);
+        let is_new = matches!(finding, Finding::New(_));
+        let pause = match finding {
+            Finding::Partial => Duration::ZERO,
+            Finding::Missing => {
+                // A failed read does not show that there is no note.
+                let is_overdue =
+                    value.is_ok() && cx.now >= *peer.missed_at.get_or_insert(cx.now) + NOTE_PATIENCE;
+                peer.is_silent |= is_overdue;
+                peer.failures = peer.failures.saturating_add(1);
+                back_off(peer.failures, ms(20), if peer.is_awaited { ms(500) } else { interval })
+            }
+            Finding::Unchanged | Finding::New(_) => {
+                if let Finding::New(theirs) = finding {
+                    (peer.known, peer.follows_subscriptions) = (Some(theirs), true);
+                }
+                peer.failures = 0;
+                peer.is_awaited = false;
+                // The digest may have changed while the text was read.
+                if is_new && peer.note.digest != Some(own.0) { Duration::ZERO } else { interval }
+            }
+        };
+        peer.is_silent &= peer.note.digest.is_none();
+        // Until its digest is understood, it may want anything.
+        peer.is_awaited = (peer.is_awaited || peer.note.is_puzzled()) && !peer.is_silent;
+        peer.due = peer.due.min(cx.now + pause);
+        if peer.is_awaited && peer.failures > 4 {
+            // A notice of its leaving may have been lost.
+            sessions.read_list_by(address, peer.due);
+        }
+        if let Err(error) = value
+            && error.code() == ErrorCode::PermissionDenied
+        {
+            cx.events.recurring(address, error.during("reading another member's subscriptions"), cx.now);
+        }
+        if is_new || standing(peer) != before {
+            self.summarize(sessions, cx);
+        }
+    }
+
+    pub fn handle_note_written(&mut self, reply: (&str, Result<Frame>), sessions: &mut Sessions, now: Time) {
+        self.writer.handle_reply(reply, self.is_forbidden, sessions, now);
     }
 }
