@@ -70,7 +70,7 @@ async def test_a_handler_that_does_not_succeed_means_retry(address, consume, cap
     consumer = consume()
     await arun(consumer, handle)
     assert totals(consumer) == (1, 1)
-    assert ("is retried" in caplog.text) == (verdict is not Outcome.RETRY)
+    assert ("a failed attempt" in caplog.text) == (verdict is not Outcome.RETRY)
 
 
 @pytest.mark.parametrize("stop", [ullage.Consumer.aclose, ullage.Consumer.aleave])

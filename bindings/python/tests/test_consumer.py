@@ -112,7 +112,7 @@ def test_a_handler_that_does_not_succeed_means_retry(address, consume, caplog, v
     consumer.run(handle)
     totals = consumer.stats()["totals"]
     assert (totals["retried"], totals["acknowledged"]) == (1, 1)
-    assert ("is retried" in caplog.text) == (verdict is not Outcome.RETRY)
+    assert ("a failed attempt" in caplog.text) == (verdict is not Outcome.RETRY)
 
 
 @pytest.mark.parametrize("verdict", [None, True, Outcome.ACK], ids=repr)

@@ -15,7 +15,8 @@ def outcome_of(returned: object, first: Message) -> Outcome:
         return returned
     # False, or a coroutine that never ran, must not pass for success.
     log.error(
-        "the handler returned a value of type %s and not None, True or an Outcome, so %r is retried",
+        "the handler returned a value of type %s and not None, True or an Outcome for %r, "
+        "which counts as a failed attempt",
         type(returned).__name__,
         first,
     )
