@@ -216,21 +216,37 @@ fn the_lag_of_a_queue_that_is_held_back_follows_the_broker() {
     });
 }
 
+/// Has the retry of the paused topic's message 0 wait, while a later retry of another topic is handled.
+fn member_with_a_paused_retry(site: &Site, paused: &Queue) -> Member {
+    let (member, other) = (site.subscriber(&paused.topic, "drain_timeout_ms=1h"), site.queue());
+    site.send(paused, 0..1);
+    let first = member.take(1);
+    member.pause(Scope::Topic(&paused.topic)).unwrap();
+    member.end(&first, Outcome::Retry);
+    member.wait_for_gauges(json!({"totals": {"retried": 1}}));
+    member.subscribe(&other.topic, "*").unwrap();
+    site.send(&other, 1..2);
+    member.end(&member.take(1), Outcome::Retry);
+    assert_eq!(member.consume(1), [1]);
+    member
+}
+
 #[test]
 fn a_paused_topics_retry_does_not_hold_up_those_of_other_topics() {
     everywhere(|site| {
-        let queues = [site.queue(), site.queue()];
-        let member = site.subscriber(&queues[0].topic, "");
-        site.send(&queues[0], 0..1);
-        let first = member.take(1);
-        member.pause(Scope::Topic(&queues[0].topic)).unwrap();
-        member.end(&first, Outcome::Retry);
-        member.wait_for_gauges(json!({"totals": {"retried": 1}}));
-        member.subscribe(&queues[1].topic, "*").unwrap();
-        site.send(&queues[1], 1..2);
-        member.end(&member.take(1), Outcome::Retry);
-        assert_eq!(member.consume(1), [1]);
-        member.resume(Scope::Topic(&queues[0].topic)).unwrap();
+        let queue = site.queue();
+        let member = member_with_a_paused_retry(site, &queue);
+        member.resume(Scope::Topic(&queue.topic)).unwrap();
         assert_eq!(member.consume(1), [0]);
+    });
+}
+
+#[test]
+fn a_paused_topics_retry_does_not_hold_up_a_close() {
+    on_mock_5(|site| {
+        let member = member_with_a_paused_retry(site, &site.queue());
+        member.begin_close(std::time::Duration::MAX).unwrap();
+        member.wait_for_error(ErrorCode::DrainTimeout, "given up while paused");
+        member.wait_for_gauges(json!({"state": "closed"}));
     });
 }

@@ -454,7 +454,7 @@ impl ProcessQueue {
         self.retry_due_messages(env, cx);
         if let Some(leaving) = self.leaving {
             if self.has_drained(leaving, env, cx) && self.has_last_bookmark(leaving, env, cx) {
-                let was_paused = self.is_paused(cx) && self.window.unsettled() == 0;
+                let was_paused = self.is_drain_paused(cx) && self.window.unsettled() == 0;
                 self.leaving = self.leaving.map(|leaving| Leaving { was_paused, ..leaving });
                 return Some(self.revoke(env, cx));
             }
@@ -515,7 +515,14 @@ impl ProcessQueue {
         // A long close waits for running handlers, but not for a message that keeps failing or that nobody polls.
         let idle_end =
             (leaving.asked_at + cx.options.drain_timeout_ms).max(env.shared.worked_at + IDLE_AFTER);
-        self.window.is_drained() || self.is_paused(cx) || cx.is_due(leaving.deadline.min(idle_end))
+        self.window.is_drained() || self.is_drain_paused(cx) || cx.is_due(leaving.deadline.min(idle_end))
+    }
+
+    /// In the retry queue, the message that holds up the commit may belong to a paused topic.
+    fn is_drain_paused(&self, cx: &Context<'_>) -> bool {
+        let first = self.window.first_unfinished().and_then(|offset| self.window.find(offset));
+        self.is_paused(cx)
+            || first.is_some_and(|number| cx.topics[self.topic_of_message(number, cx)].is_paused)
     }
 
     fn revoke(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) -> Phase {
