@@ -67,6 +67,8 @@ pub struct Ledger {
     pub timed_out: Vec<Queue>,
     pub fault: Option<String>,
     pub has_filters: bool,
+    /// When the group last turned out to have begun earlier.
+    pub went_back_at: Option<Time>,
 }
 
 impl Ledger {
@@ -133,7 +135,13 @@ impl Ledger {
         let is_first = sent.deliveries.len() == 1 && sent.debt != Debt::Nobody;
         let mut later = self.sent[id + 1..].iter().filter(|_| self.has_filters && is_first);
         // A later one that has only failed comes again after this, which a narrower filter had passed over.
-        let has_had_effect = |later: &Sent| later.is_ended || !later.running.is_empty();
+        // So does one from before the group went back to its beginning.
+        let is_undone = |later: &Sent| {
+            self.went_back_at
+                .is_some_and(|at| later.deliveries.last().is_some_and(|last| last.0 < at + UNNOTICED))
+        };
+        let has_had_effect =
+            |later: &Sent| (later.is_ended || !later.running.is_empty()) && !is_undone(later);
         if let Some(later) = later.find(|later| later.follows == Some(id) && has_had_effect(later)) {
             fault = Some(format!("{name} came after offset {}", later.offset));
         }

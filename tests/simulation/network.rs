@@ -209,6 +209,7 @@ impl World {
             (request::UPDATE_CONSUMER_OFFSET, _) => {
                 let place = Queue::new("", &wire.node, spare_id.unwrap());
                 if self.beginnings.note_write(place, frame.header.fields.parse("commitOffset").unwrap()) {
+                    self.ledger.went_back_at = Some(self.now);
                     self.shake();
                 }
             }
