@@ -83,6 +83,12 @@ impl Judge<'_> {
             && self.filters_on(&topic.name).all(|theirs| topic.filter.covers(theirs))
     }
 
+    /// Whether a peer wants all that this member does, and more.
+    pub fn has_wider_peer(&self, topic: &Topic) -> bool {
+        self.filters_on(&topic.name)
+            .any(|theirs| theirs.covers(&topic.filter) && !topic.filter.covers(theirs))
+    }
+
     /// An SQL92 filter that passes just what some member wants, for a group that has such filters.
     pub fn united_filter(&self, topic: &Topic) -> Option<Filter> {
         let filters = std::iter::once(&topic.filter).chain(self.filters_on(&topic.name));

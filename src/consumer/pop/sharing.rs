@@ -19,8 +19,10 @@ impl Pops {
     ) {
         self.shared.pace.note_count(cx.meters.totals.acknowledged, cx.now);
         self.shared.awaits_demand = false;
-        let mut eager: Vec<usize> =
-            self.queues.iter().filter(|(_, queue)| queue.is_eager(cx)).map(|(index, _)| index).collect();
+        let mut eager: Vec<usize> = (self.queues.iter())
+            .filter(|(_, queue)| queue.is_eager(cx) && !queue.yields_to_peer(&self.shared, cx))
+            .map(|(index, _)| index)
+            .collect();
         // One that has been idle must not have the turn until it has caught up.
         let turn =
             eager.iter().map(|index| self.queues[*index].turn).fold(0.0, f64::max) - f64::from(MESSAGES_MAX);

@@ -98,6 +98,24 @@ fn members_whose_filters_differ_each_get_their_own() {
 }
 
 #[test]
+fn a_member_leaves_the_topic_to_a_wider_peer_until_that_has_gone() {
+    on_both_pop_engines(|site| {
+        let queue = site.queue();
+        let (narrow, wide) = (site.member("model=pop"), site.member("model=pop"));
+        narrow.subscribe(&queue.topic, "a").unwrap();
+        wide.subscribe(&queue.topic, "*").unwrap();
+        narrow.handle(|_| Outcome::Ack);
+        narrow.wait_for_error(ErrorCode::GroupMisconfigured, "different subscriptions");
+        send_tagged(site, &queue, 0..9);
+        assert_stays_hidden(site, 0);
+        assert_eq!(wide.consume(9), list(0..9));
+        wide.finish();
+        send_tagged(site, &queue, 9..18);
+        narrow.expect([9, 12, 15]);
+    });
+}
+
+#[test]
 fn a_message_that_neither_tags_nor_sql92_want_holds_up_no_ordered_queue() {
     on_both_pop_engines(|site| {
         let queue = site.queue();

@@ -136,6 +136,12 @@ impl PopQueue {
             && self.returning < RETURNING_MAX
     }
 
+    /// As with pulls, the members with the wider filter get the whole topic. Otherwise a message that only they want
+    /// could go round the others for minutes.
+    pub fn yields_to_peer(&self, shared: &Shared, cx: &Context<'_>) -> bool {
+        self.kind == Kind::Topic && self.judge(shared, cx.now).has_wider_peer(&cx.topics[self.topic])
+    }
+
     /// Whether a reply can be expected soon.
     pub fn is_popping(&self, horizon: Duration, now: Time) -> bool {
         self.fetching.in_flight.iter().any(|(sent, _)| now < *sent + horizon * HORIZONS_OF_PATIENCE)
