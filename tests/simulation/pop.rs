@@ -162,12 +162,11 @@ impl World {
         }
     }
 
-    /// A member that pulls cannot fill the holes of a paused queue as it gives that up, and reports them with its last commit.
+    /// A member cannot fill the holes of a paused queue that it pulls, and reports them with its last commit. Under POP that
+    /// is the retry queue.
     pub fn note_pause(&mut self, member: usize, lasting_ms: u64) {
-        let member = &mut self.members[member];
-        if !member.pops {
-            member.may_leave_holes_until = member.may_leave_holes_until.max(self.now + ms(lasting_ms + 1000));
-        }
+        let until = &mut self.members[member].may_leave_holes_until;
+        *until = (*until).max(self.now + ms(lasting_ms + 1000));
     }
 
     pub fn set_queue_paused(&mut self, member: usize, queue: &Queue, is_paused: bool) {
