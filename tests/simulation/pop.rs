@@ -6,7 +6,7 @@ use super::ledger::{Excuse, UNNOTICED};
 use super::member::Held;
 use super::network::Plant;
 use super::plan::{Plan, Weather, pick};
-use super::upheaval::Upheaval;
+use super::upheaval::{Sequel, Upheaval};
 use super::world::{GROUP, Happening, World};
 use crate::consumer::Outcome;
 use crate::mock::{Fault, Version};
@@ -112,6 +112,24 @@ fn a_member_that_has_the_turn_does_not_wait_for_peers_that_joined_meanwhile() {
         let start = world.now;
         world.run_until("the group to be placed", |world| !world.begun.is_empty()).unwrap();
         assert!(world.now - start < ms(3000), "seed {seed} took {:?}", world.now - start);
+    }
+}
+
+#[test]
+fn a_topic_that_is_made_again_during_the_search_for_the_start_is_read_whole() {
+    for seed in 0..24 {
+        let mut world = starting_together(seed, Plant::None);
+        (world.plan.members, world.plan.messages) = (1, 0);
+        world.cluster.script("broker-a", PULL_MESSAGE, 100, Fault::Delay(ms(700))).unwrap();
+        world.set_up();
+        world.agenda.retain(|_, due| matches!(due, Happening::Join));
+        let remade_at = world.now + ms(2000 + 100 * seed);
+        world.run_until("the search", |world| world.now >= remade_at).unwrap();
+        world.begun.insert("A".into());
+        world.follow_up(Sequel::Upheaval(Upheaval::RemakeTopic));
+        world.has_faults = false;
+        let is_over = |world: &World| world.now >= remade_at + ms(2000) && world.all_have_ended();
+        world.run_until("the new messages", is_over).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
     }
 }
 

@@ -488,7 +488,7 @@ impl World {
             .collect()
     }
 
-    fn all_have_ended(&self) -> bool {
+    pub fn all_have_ended(&self) -> bool {
         self.ledger.sent.iter().rev().all(|sent| sent.is_ended || !self.is_owed(sent))
     }
 

@@ -114,13 +114,31 @@ enum Spot {
         later: Option<Bookmark>,
     },
     Search(Search),
-    Store(i64),
-    Pull {
-        offset: i64,
-        is_new: bool,
-    },
+    Store(i64, Previous),
+    Pull(i64, Previous),
     Bookmark(Bookmark),
     Done,
+}
+
+/// What is known of the record before an offset. Another one there shows that the topic has just been made again.
+#[derive(Clone, Copy)]
+enum Previous {
+    Unknown,
+    StoredBefore(i64),
+    /// This record was checked, which says nothing if it lies further back.
+    Checked(Bookmark),
+}
+
+impl Previous {
+    fn is_belied_by(self, found: Found) -> bool {
+        match self {
+            Previous::Unknown => false,
+            Previous::StoredBefore(time_ms) => found.store_ms >= time_ms,
+            Previous::Checked(bookmark) => {
+                found.bookmark.offset == bookmark.offset && found.bookmark != bookmark
+            }
+        }
+    }
 }
 
 impl Setting<'_> {
@@ -221,9 +239,9 @@ impl Placement {
             Spot::ReadBookmark { .. } => offsets::query(group, &Bookmark::queue(group, &queue)),
             Spot::Check { bookmark, .. } => Target::Record(bookmark.offset).request(prober, &queue),
             Spot::Search(search) => search.question().request(prober, &queue),
-            Spot::Store(offset) => offsets::update(group, &queue, offset),
+            Spot::Store(offset, _) => offsets::update(group, &queue, offset),
             // Before the first message too: the broker answers that the queue begins later, and notes that.
-            Spot::Pull { offset, .. } => Target::Record(offset - 1).request(group, &queue),
+            Spot::Pull(offset, _) => Target::Record(offset - 1).request(group, &queue),
             Spot::Bookmark(bookmark) => store_bookmark(&queue, bookmark, setting.beginning, cx),
             Spot::Read { .. } | Spot::Done => return None,
         })
@@ -364,7 +382,7 @@ impl Placement {
                     Spot::Check { stored, needs_record, bookmark, since_ms: start_ms, later: None }
                 }
                 (Some(_), _, Some(_)) if needs_record => Spot::Search(Search::new(start_ms)),
-                (Some(stored), ..) => Spot::Pull { offset: stored, is_new: false },
+                (Some(stored), ..) => Spot::Pull(stored, Previous::Unknown),
             };
         }
         self.step = Step::Placing;
@@ -405,9 +423,9 @@ fn next_spot(
                     Spot::Check { stored, needs_record, bookmark, since_ms, later: None }
                 }
                 (true, None) if needs_record && bookmark.offset + 1 < stored => {
-                    Spot::Store(bookmark.offset + 1)
+                    Spot::Store(bookmark.offset + 1, Previous::Checked(bookmark))
                 }
-                (true, None) => Spot::Pull { offset: stored, is_new: false },
+                (true, None) => Spot::Pull(stored, Previous::Checked(bookmark)),
                 (false, _) => go_back(since_ms, cx),
             }
         }
@@ -417,15 +435,15 @@ fn next_spot(
                 None => Spot::Search(search),
                 Some(offset) => {
                     note_start(queue, search, setting, cx);
-                    Spot::Store(offset)
+                    Spot::Store(offset, Previous::StoredBefore(search.time_ms()))
                 }
             }
         }
-        Spot::Store(offset) => reply.success(address).map(|_| Spot::Pull { offset, is_new: true })?,
-        Spot::Pull { offset, is_new } => {
+        Spot::Store(offset, known) => reply.success(address).map(|_| Spot::Pull(offset, known))?,
+        Spot::Pull(offset, known) => {
             let probe = Probe::parse(&reply, offset - 1, address)?;
             let previous = probe.found.filter(|found| found.bookmark.offset == offset - 1);
-            match !is_new && offset > probe.max_offset {
+            match offset > probe.max_offset || previous.is_some_and(|found| known.is_belied_by(found)) {
                 true => go_back(setting.start_ms(cx), cx),
                 false => Spot::Bookmark(previous.map_or(Bookmark::NONE, |found| found.bookmark)),
             }
