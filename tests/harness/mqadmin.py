@@ -28,10 +28,16 @@ class MqAdmin:
 
     def __call__(self, *arguments: object) -> str:
         """What the command printed. It reports failure only by printing an exception."""
-        before = len(self._child.json_lines())
-        self._child.write("\t".join(map(str, [*arguments, "-n", self._name_servers])) + "\n")
-        answers = self._child.wait_until(lambda: self._child.json_lines()[before:], "its answer")
-        output = str(answers[0]["output"])
+        output = self._run(*arguments)
+        # Its timeouts are fixed, and a cold JVM on a busy machine can use one up in connecting.
+        if "RemotingTimeoutException" in output and str(arguments[0]).startswith("query"):
+            output = self._run(*arguments)
         if "Exception" in output:
             raise HarnessError(f"mqadmin {arguments[0]} failed: {output}")
         return output
+
+    def _run(self, *arguments: object) -> str:
+        before = len(self._child.json_lines())
+        self._child.write("\t".join(map(str, [*arguments, "-n", self._name_servers])) + "\n")
+        answers = self._child.wait_until(lambda: self._child.json_lines()[before:], "its answer")
+        return str(answers[0]["output"])
