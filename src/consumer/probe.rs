@@ -76,9 +76,11 @@ pub(super) fn searching_group<'a>(cx: &Context<'a>) -> &'a str {
 
 /// Says what to do if a broker refuses the name that a POP member searches under.
 pub(super) fn check_searching_group(reply: &Frame, address: &str, cx: &Context<'_>) -> Result<()> {
+    if cx.options.model != Model::Pop {
+        return Ok(());
+    }
     let refusal = reply.refusal(address);
-    let is_refused = matches!(refusal.code(), ErrorCode::PermissionDenied | ErrorCode::GroupNotFound);
-    if !(is_refused && cx.options.model == Model::Pop) {
+    if !matches!(refusal.code(), ErrorCode::PermissionDenied | ErrorCode::GroupNotFound) {
         return Ok(());
     }
     let group = searching_group(cx);

@@ -39,12 +39,16 @@ impl GroupStatus {
         GroupStatus {
             group: group.into(),
             time_ms,
-            lag: queues.iter().map(|queue| queue.lag).fold(0, u64::saturating_add),
+            lag: sum(queues.iter().map(|queue| queue.lag)),
             lag_ms: queues.iter().filter_map(|queue| queue.lag_ms).max().unwrap_or(0),
             queues,
             ..GroupStatus::default()
         }
     }
+}
+
+pub(super) fn sum(counts: impl Iterator<Item = u64>) -> u64 {
+    counts.fold(0, u64::saturating_add)
 }
 
 /// How far a group has read one queue.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::counters::Reading;
+use super::status::sum;
 use super::{Admin, BrokerStatus, GroupStatus, MemberStatus, MemberTopic, QueueStatus, body, no_master};
 use crate::allocate::is_popping;
 use crate::cluster::{BrokerRoute, node_address, parse_route_reply};
@@ -347,8 +348,4 @@ impl Admin {
         topics.sort_by(|a, b| a.topic.cmp(&b.topic));
         topics
     }
-}
-
-fn sum(counts: impl Iterator<Item = u64>) -> u64 {
-    counts.fold(0, u64::saturating_add)
 }

@@ -68,8 +68,8 @@ struct Shared {
     awaits_demand: bool,
 }
 
-/// For one topic or for all, within a time, and with messages of a size.
 type BeginningOf<'a> = dyn Fn(TopicId, &str, &Home) -> Result<Option<Mark>> + 'a;
+/// For one topic or for all, within a time, and with messages of a size.
 type DemandOf<'a> = dyn Fn(Option<TopicId>, Duration, usize, &Context<'_>) -> Demand + 'a;
 
 /// What the root finds out from the other parts.
