@@ -59,7 +59,7 @@ pub(super) fn term_queue(group: &str, topic: &str, broker: &str) -> Queue {
 pub(crate) struct OriginId(u32);
 
 impl OriginId {
-    /// Of a group that had offsets before it had marks, or that did not start at the end.
+    /// Of a group that had offsets before it had marks, that did not start at the end, or whose topic was empty.
     pub const PLAIN: OriginId = OriginId(0);
 
     pub fn successor(self) -> OriginId {
@@ -77,7 +77,7 @@ impl OriginId {
 pub(crate) struct Stamp(u32);
 
 impl Stamp {
-    /// Of a group that did not start at the end, and of the retry topic, which has no mark.
+    /// Of the [plain](OriginId::PLAIN) origin, and of the retry topic, which has no mark.
     pub const PLAIN: Stamp = Stamp(0);
 
     pub fn of(mark: Option<Mark>) -> Stamp {

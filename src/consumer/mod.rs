@@ -21,6 +21,7 @@ mod marks;
 mod member;
 mod memory;
 mod meters;
+mod note;
 mod pop;
 mod presence;
 mod probe;
@@ -45,6 +46,8 @@ pub use delivery::{Outcome, Token};
 pub(crate) use marks::note_queue;
 pub(crate) use marks::{Bookmark, Mark, Stamp};
 pub(crate) use member::Identity;
+#[cfg(any(fuzzing, test))]
+pub(crate) use note::Note;
 pub(crate) use probe::{Probe, Target};
 pub use pull::Position;
 pub(crate) use pull::{OffsetTable, Stretch};

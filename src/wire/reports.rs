@@ -80,6 +80,8 @@ pub(crate) struct RunningInfo {
     pub ullage_follows_subscriptions: bool,
     /// Only in the answer to [`asking::PEER`], which has no tables: the member has queues that it pulls.
     pub ullage_is_pulling: bool,
+    /// Only in that answer too: the member's own requests have reached a peer, so no ACL forbids them.
+    pub ullage_asks: bool,
     /// Only in the answer to [`asking::RESET`].
     pub ullage_places: Option<Vec<Place>>,
 }

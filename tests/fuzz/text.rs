@@ -5,6 +5,7 @@ use super::{Parser, Target, texts};
 use crate::address::{endpoint, host_and_port};
 use crate::allocate::{self, Offered, Settings, Share, Strategy};
 use crate::config::{Config, option_names};
+use crate::consumer::Note;
 use crate::queue::Queue;
 use crate::wire::filter::Filter;
 use crate::wire::order_config::OrderConfig;
@@ -48,6 +49,7 @@ pub(super) const TARGET: Target = Target {
         text!("option", options(), option),
         text!("tags", ["paid || refunded", "*"], tags),
         text!("sql", SQL, sql),
+        text!("note", [r#"[["A","TAG","a || b"],["B","SQL92","a > 1"]]"#], note),
         text!("order", ["a:4;b:8"], order_config),
         text!("recall", [recall_handle()], recall),
         text!("offset-id", ["7F00000100002A9F0000000000001234"], offset_id),
@@ -137,5 +139,14 @@ fn address(text: &str) -> bool {
     let Some(plain) = host_and_port(text) else { return false };
     assert_ne!(endpoint(&plain).port, 0);
     assert_eq!(host_and_port(&plain), Some(plain));
+    true
+}
+
+/// What a peer's note says can be stored in rows and read again, unless it is too long for them.
+fn note(text: &str) -> bool {
+    let Some(subscriptions) = Note::parse(text) else { return false };
+    let note = Note::of(&subscriptions);
+    let rows: Vec<_> = (0..note.digest.rows()).map(|row| note.text_row(row)).collect();
+    assert_eq!(Note::read(&rows, note.digest), (!rows.is_empty()).then_some(subscriptions));
     true
 }

@@ -21,7 +21,9 @@ use std::panic::RefUnwindSafe;
 
 use network::Plant;
 use plan::{Plan, Weather};
-use world::World;
+use world::{Happening, World};
+
+use crate::time::ms;
 
 fn number_from(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
@@ -85,6 +87,26 @@ fn upheavals_skip_nothing_under_default_options() {
 fn deploys_skip_nothing_where_members_may_not_ask_each_other() {
     let plan = Plan::of_deploys_without_asking;
     play_seeds(SEEDS / 3, &|seed, is_traced| World::new(plan(seed), Plant::None, is_traced).run());
+}
+
+#[test]
+fn members_behind_relays_that_start_together_on_an_empty_topic_repeat_nothing() {
+    for seed in 0..8 {
+        let plan = Plan {
+            has_relays: true,
+            options: Vec::new(),
+            ordering: "none",
+            ..Plan::of_group(seed, Weather::Calm)
+        };
+        let mut world = World::new(plan, Plant::None, false);
+        world.set_up();
+        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        (0..3).for_each(|_| world.start_member());
+        let end = world.now + ms(5000);
+        let outcome =
+            world.run_until("the first messages", |world| world.now >= end && world.all_have_ended());
+        outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    }
 }
 
 #[test]

@@ -51,6 +51,12 @@ pub struct Wire {
     pub is_dead: bool,
 }
 
+const HOST: &str = "127.0.0.1:";
+
+fn relay_host(member: usize) -> String {
+    format!("127.0.1.{member}:")
+}
+
 fn with_field(mut frame: Frame, name: &str, value: &str) -> Frame {
     for (other, old) in std::mem::take(&mut frame.header.fields).iter() {
         frame.header.fields.push(other, if other == name { value } else { old });
@@ -114,7 +120,7 @@ impl World {
         if self.members[member].host.is_none() || self.members[member].closed_ids.contains(&id) {
             return;
         }
-        let node = self.cluster.node_at(address);
+        let node = self.cluster.node_at(&address.replace(&relay_host(member), HOST));
         let Some((node, link)) = node.and_then(|node| Some((node, self.cluster.accept(node, self.now)?)))
         else {
             return self.feed(member, Input::Closed(id, "refused".into()));
@@ -156,7 +162,7 @@ impl World {
         let spare_id = frame.header.fields.parse::<i32>("queueId").ok().filter(|id| *id >= 1 << 20);
         match (frame.header.code, self.plant) {
             _ if frame.header.is_response() => {}
-            _ if self.is_forbidden(&frame) => {
+            _ if self.is_forbidden(member, &frame) => {
                 return self.send_down(link, Frame::response(response::NO_PERMISSION, opaque));
             }
             (request::QUERY_CONSUMER_OFFSET, Plant::ForgetMarks | Plant::ForgetBookmarks)
@@ -230,9 +236,10 @@ impl World {
         self.schedule(delay, Happening::Request(link, frame));
     }
 
-    fn is_forbidden(&self, frame: &Frame) -> bool {
+    fn is_forbidden(&self, member: usize, frame: &Frame) -> bool {
         if frame.header.code == request::GET_CONSUMER_RUNNING_INFO {
-            return self.plan.forbids_asking || self.plant == Plant::IgnorePeers;
+            return self.plan.forbids_asking.is_some_and(|every| member.is_multiple_of(every))
+                || self.plant == Plant::IgnorePeers;
         }
         let refuses_turns =
             self.plan.pop.is_some_and(|pop| pop.refuses_turns) || self.plant == Plant::TakeNoTurns;
@@ -246,10 +253,13 @@ impl World {
         while let Some(output) = self.cluster.poll_output() {
             let Some(wire) = self.wires.get(&output.link()).filter(|wire| !wire.is_dead) else { continue };
             let (member, node) = (wire.member, wire.node.clone());
-            let logic::Output::Frame(link, frame, _) = output else {
+            let logic::Output::Frame(link, mut frame, _) = output else {
                 self.cut(output.link());
                 continue;
             };
+            if self.plan.has_relays && node.starts_with("name-server") {
+                frame.body = String::from_utf8_lossy(&frame.body).replace(HOST, &relay_host(member)).into();
+            }
             self.note_popped(member, &frame);
             let weather = if self.has_faults { self.plan.weather } else { Weather::Calm };
             if !frame.header.is_response() && weather != Weather::Calm && self.plan.random.u8(..3) == 0 {

@@ -39,8 +39,10 @@ pub struct Plan {
     /// The kinds that may happen. With any, options are the defaults and topics have a history.
     pub upheavals: Vec<Upheaval>,
     pub skews_clocks: bool,
-    /// Members may not ask each other, as under ACL 2.0 without `Get` on the group.
-    pub forbids_asking: bool,
+    /// Each member knows the brokers by addresses of its own, as behind relays.
+    pub has_relays: bool,
+    /// One member in so many may not ask the others, as under ACL 2.0 without `Get` on the group.
+    pub forbids_asking: Option<usize>,
     /// With this, the group pops, at least for a time.
     pub pop: Option<PopPlan>,
 }
@@ -117,7 +119,8 @@ impl Plan {
             shares_budget: false,
             upheavals: Vec::new(),
             skews_clocks: false,
-            forbids_asking: false,
+            has_relays: false,
+            forbids_asking: None,
             pop: None,
             random,
         }
@@ -150,7 +153,9 @@ impl Plan {
     }
 
     pub fn of_deploys_without_asking(seed: u64) -> Plan {
-        let mut plan = Plan { forbids_asking: true, ..Plan::of_upheavals(seed) };
+        let mut plan =
+            if seed.is_multiple_of(5) { Plan::of_pop_upheavals(seed) } else { Plan::of_upheavals(seed) };
+        plan.forbids_asking = Some(plan.random.usize(1..=2));
         plan.upheavals.push(Upheaval::Deploy);
         plan
     }

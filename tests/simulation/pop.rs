@@ -116,6 +116,20 @@ fn a_member_that_has_the_turn_does_not_wait_for_peers_that_joined_meanwhile() {
 }
 
 #[test]
+fn a_member_that_has_not_heard_of_the_steward_does_not_place_the_group_again() {
+    for seed in 0..24 {
+        let mut world = starting_together(seed, Plant::None);
+        (world.plan.members, world.plan.weather) = (2, Weather::Forgetful);
+        world.cluster.script("broker-a", LOCK_BATCH_MQ, 1, Fault::Delay(ms(4000))).unwrap();
+        world.set_up();
+        world.agenda.retain(|_, due| matches!(due, Happening::Join | Happening::Produce(_)));
+        let end = world.now + ms(8000);
+        let outcome = world.run_until("the slower member", |world| world.now >= end);
+        outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    }
+}
+
+#[test]
 fn a_topic_that_is_made_again_during_the_search_for_the_start_is_read_whole() {
     for seed in 0..24 {
         let mut world = starting_together(seed, Plant::None);
@@ -212,7 +226,9 @@ impl World {
     /// Without turns, members that start on a topic together may each place the group, and the slower one takes back
     /// what the other has popped. That excuses only the messages that were popped about then.
     pub fn excuse_first_probes(&mut self, member: usize, topic: &str) {
-        let is_first = member <= self.plan.members || !self.begun.contains(topic);
+        let is_first = member <= self.plan.members
+            || !self.begun.contains(topic)
+            || self.plan.upheavals.contains(&Upheaval::Move);
         if self.plan.pop.is_some_and(|pop| pop.refuses_turns)
             && self.members[member].pops
             && self.members.len() > 1

@@ -205,6 +205,11 @@ impl Assigner {
         }
     }
 
+    /// Whether peers hear from the member itself when its subscriptions change.
+    pub fn asks_peers(&self) -> bool {
+        matches!(&self.mode, Mode::Group(group) if group.asks_peers())
+    }
+
     /// A broker says that the group has changed.
     pub fn handle_notice(&mut self, now: Time) {
         self.sessions.doubt_lists(now);

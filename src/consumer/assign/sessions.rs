@@ -447,11 +447,20 @@ impl Sessions {
     /// Makes the broker send every member a notice, on which ours read the list and the routes again.
     /// Other clients would gain nothing, and could have a pull refused.
     pub fn nudge(&mut self, address: &str, now: Time) {
+        let is_worth_it = |session: &Session| {
+            session.list.members.iter().all(|member| allocate::is_ours(member))
+                && now >= session.nudged_at + NUDGE_SPACING
+        };
+        if self.sessions.get(address).is_some_and(is_worth_it) {
+            self.force_nudge(address, now);
+        }
+    }
+
+    /// The same, for news without which peers would pass over messages.
+    pub fn force_nudge(&mut self, address: &str, now: Time) {
         if let Some(session) = self.sessions.get_mut(address)
             && session.reach.is_none()
             && session.list.members.len() > 1
-            && session.list.members.iter().all(|member| allocate::is_ours(member))
-            && now >= session.nudged_at + NUDGE_SPACING
         {
             session.wants_nudge = true;
             session.nudged_at = now;

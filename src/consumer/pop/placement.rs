@@ -26,7 +26,7 @@ use crate::queue::Queue;
 use crate::time::{Time, ms};
 use crate::wire::bodies::TopicSettings;
 use crate::wire::codes::{request, response};
-use crate::wire::{Frame, fastjson, offsets, pop};
+use crate::wire::{Frame, fastjson, group, offsets, pop};
 
 /// A pull that a departed member left with a broker is held for up to 20 s, and looked at every 5 s.
 const HELD_PULLS_LAST: Duration = ms(25_000);
@@ -44,6 +44,8 @@ pub(super) enum Question {
     Term,
     Steward,
     Turn,
+    /// Whether the steward is a member that this one has not heard of yet.
+    Members,
     StoreTerm,
     Claim,
     /// The next step for the queue with this id.
@@ -230,6 +232,7 @@ impl Placement {
             Question::StoreTerm => return Some(self.term.store(group, whole, setting.stamp())),
             Question::Steward => return Some(offsets::query(group, &steward)),
             Question::Turn => return Some(turn::take(whole, cx)),
+            Question::Members => return Some(group::list_members(group)),
             Question::Claim => return Some(claim(whole, cx)),
             Question::Queue(id) => (id, self.spots[&id]),
         };
@@ -286,6 +289,11 @@ impl Placement {
                 let pause = if self.turn.is_settled() { Duration::ZERO } else { ASK_AGAIN_AFTER };
                 self.step = Step::WaitForSteward(cx.now + pause);
             }
+            Question::Members => {
+                let members = group::members(reply, address)?;
+                self.is_vouched_for = members.iter().any(|member| Steward::of(member) == self.steward);
+                self.step = self.read_unless_placed(setting);
+            }
             Question::Claim => {
                 reply.success(address)?;
                 self.step = Step::Done;
@@ -331,10 +339,22 @@ impl Placement {
         } else if !self.turn.is_settled() {
             self.turn.begin_asking(cx.now);
             Step::Ask(Question::Turn)
+        } else if !self.is_vouched_for
+            && matches!(steward, Steward::Member(_))
+            && self.term.is_stored(setting.stamp())
+        {
+            Step::Ask(Question::Members)
         } else {
-            self.spots = setting.ids.iter().map(|id| (*id, Spot::ReadOffset)).collect();
-            Step::Reading
+            self.read_unless_placed(setting)
         };
+    }
+
+    fn read_unless_placed(&mut self, setting: &Setting<'_>) -> Step {
+        if self.is_vouched_for && !self.has_new_origin {
+            return Step::Done;
+        }
+        self.spots = setting.ids.iter().map(|id| (*id, Spot::ReadOffset)).collect();
+        Step::Reading
     }
 
     fn end_reading(&mut self, setting: &Setting<'_>, cx: &mut Context<'_>) {

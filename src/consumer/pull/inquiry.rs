@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use super::brokers::Brokers;
 use super::request::{InquiryRequest, Question, Request, TopicRequest};
+use crate::address::is_proxied;
+use crate::cluster::BrokerRoute;
 use crate::config::{Model, Start};
 use crate::consumer::context::Context;
 use crate::consumer::marks::{FIRST_START_QUEUE_ID, Mark, OriginId};
@@ -426,19 +428,27 @@ impl Inquiry {
     /// The group starts at the end of every queue. There is a finding only if that cannot be proposed.
     fn propose(&mut self, topic: &Topic) -> Option<Finding> {
         let covered = topic.brokers().filter(|broker| self.nodes.values().any(|name| *name == broker.name));
-        let masters: String =
-            covered.filter_map(|at| at.nodes.first()).map(|at| format!("{};", at.1)).collect();
+        // Which proxy a member goes through says nothing of the master behind it.
+        let master_of = |at: &BrokerRoute| {
+            let (_, address) = at.nodes.first()?;
+            Some(format!("{};", if is_proxied(address) { &*at.name } else { &**address }))
+        };
+        let masters: String = covered.filter_map(master_of).collect();
         if masters.is_empty() {
             return Some(Finding { has_failed: true, ..Finding::default() });
         }
-        let mark_for = |broker: &String| {
+        let began_on = |broker: &String| {
             let own_ms = self
                 .newest_ms
                 .get(broker)
                 .map_or(Mark::BEGINNING, |newest| newest.saturating_add(1).max(Mark::BEGINNING));
-            let began_ms = own_ms.min(self.proposed_ms(broker).unwrap_or(i64::MAX));
-            (broker.clone(), Mark { origin: OriginId::of(&masters), began_ms, is_sealed: false })
+            own_ms.min(self.proposed_ms(broker).unwrap_or(i64::MAX))
         };
+        // Then members agree even if they know the masters by different addresses.
+        let passes_over_nothing = self.nodes.values().all(|broker| began_on(broker) == Mark::BEGINNING);
+        let origin = if passes_over_nothing { OriginId::PLAIN } else { OriginId::of(&masters) };
+        let mark_for =
+            |broker: &String| (broker.clone(), Mark { origin, began_ms: began_on(broker), is_sealed: false });
         let marks: BTreeMap<_, _> = self.nodes.values().map(mark_for).collect();
         self.step = Step::Proposing;
         self.ask_every_node(|broker| vec![Question::Propose(marks[broker])]);

@@ -30,7 +30,12 @@ impl<'a> Report<'a> {
         let own = self.cx.topics.subscriptions().iter().map(|(topic, filter)| filter.subscription(topic, 0));
         let is_pulling =
             self.cx.topics.iter().any(|topic| !topic.is_retry && self.sources.pulls.has_queue_of(topic.id));
-        json!({"subscriptionSet": own.collect::<Vec<_>>(), "ullageFollowsSubscriptions": true, "ullageIsPulling": is_pulling})
+        json!({
+            "subscriptionSet": own.collect::<Vec<_>>(),
+            "ullageFollowsSubscriptions": true,
+            "ullageIsPulling": is_pulling,
+            "ullageAsks": self.assigner.asks_peers(),
+        })
     }
 
     pub fn running_info(&self, started_at: Time) -> String {

@@ -173,7 +173,7 @@ impl Group {
 
     /// A notice may mean that weights or a peer's note have changed.
     pub fn handle_notice(&mut self, now: Time) {
-        self.peers.read_notes_again(now);
+        self.peers.look_for_changes(now);
         self.traffic.values_mut().for_each(|traffic| traffic.read_again(now));
     }
 
@@ -193,6 +193,10 @@ impl Group {
 
     pub fn peer_subscriptions(&self) -> PeerSubscriptions {
         PeerSubscriptions { pop: self.admission.summary.clone(), ..self.peers.summary().clone() }
+    }
+
+    pub fn asks_peers(&self) -> bool {
+        self.peers.asks()
     }
 
     pub fn follow_member_lists(&mut self, sessions: &mut Sessions, cx: &mut Context<'_>) {

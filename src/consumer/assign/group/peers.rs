@@ -7,12 +7,13 @@
 //! A proxy passes nothing on. There ours read the [group of each member alone](group::of_member_alone), on a timer.
 //!
 //! Where an ACL forbids the question, ours read each other's [notes](super::notes): on a timer, and at each notice.
+//! A member that may ask gets no digests from one that may not, so it asks that one again at the same times.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::notes::{self, Finding, Note};
+use super::notes::{self, Finding};
 use crate::address::is_proxied;
 use crate::allocate;
 use crate::config::Model;
@@ -20,6 +21,7 @@ use crate::consumer::assign::request::{Effect, Request};
 use crate::consumer::assign::sessions::Sessions;
 use crate::consumer::assignment::PeerSubscriptions;
 use crate::consumer::context::Context;
+use crate::consumer::note::Note;
 use crate::consumer::topics::{Subscriptions, Topic};
 use crate::error::{Error, ErrorCode, Result};
 use crate::events::REPEAT_AFTER;
@@ -53,6 +55,8 @@ pub(super) struct Peers {
     summary: PeerSubscriptions,
     /// ACL 2.0 keeps the request from plain subscribers.
     is_forbidden: bool,
+    /// Some request has reached a peer.
+    has_asked: bool,
     own_note: Note,
     /// A member that may ask writes too, since its peers may have other permissions.
     writer: notes::Writer,
@@ -65,6 +69,8 @@ struct Peer {
     known: Option<Subscriptions>,
     /// It divides queues by subscription, as members of this release do.
     follows_subscriptions: bool,
+    /// By its answer, it is not known to get through with requests of its own, so it may go by notes.
+    may_not_ask: bool,
     reading: Reading,
     /// It has not answered yet, or has since hinted at a change.
     is_awaited: bool,
@@ -206,10 +212,15 @@ impl Peers {
         self.summarize(sessions, cx);
     }
 
-    pub fn read_notes_again(&mut self, now: Time) {
-        if self.is_forbidden {
-            self.peers.values_mut().for_each(|peer| peer.due = now);
-        }
+    /// Whether the member's requests reach its peers, and so tell them of its changes.
+    pub fn asks(&self) -> bool {
+        self.has_asked && !self.is_forbidden
+    }
+
+    /// Looks again at the peers whose changes nothing else would show.
+    pub fn look_for_changes(&mut self, now: Time) {
+        let unheard = self.peers.values_mut().filter(|peer| self.is_forbidden || peer.may_not_ask);
+        unheard.for_each(|peer| peer.due = now);
     }
 
     fn has_difference(&self) -> bool {
@@ -341,7 +352,9 @@ impl Peers {
                 peer.is_awaited = peer.hint.take().is_some_and(|hint| hint != digest(&known));
                 peer.known = Some(known);
                 peer.follows_subscriptions = info.ullage_follows_subscriptions;
+                peer.may_not_ask = peer.follows_subscriptions && !info.ullage_asks && !is_proxied(address);
                 peer.failures = 0;
+                self.has_asked |= !is_proxied(address);
                 if peer.is_awaited {
                     peer.due = cx.now;
                 } else if cx.options.model == Model::Pop
@@ -353,13 +366,15 @@ impl Peers {
                     peer.due = peer.due.min(cx.now + ASK_OTHERS_AGAIN);
                 } else if is_proxied(address) {
                     peer.due = cx.now + ASK_PROXY_AGAIN;
+                } else if peer.may_not_ask {
+                    peer.due = peer.due.min(cx.now + READ_NOTE_AGAIN);
                 }
             }
             Err(error) if error.code() == ErrorCode::PermissionDenied => {
                 peer.due = cx.now;
                 if !std::mem::replace(&mut self.is_forbidden, true) {
                     self.peers.retain(|member, _| allocate::is_ours(member));
-                    self.read_notes_again(cx.now);
+                    self.look_for_changes(cx.now);
                     self.writer.write_again(cx.now);
                     cx.events.log(
                         "subscriptions are compared only with members of this library: others need the Get permission on the group",
@@ -439,6 +454,7 @@ impl Peers {
     }
 
     pub fn handle_note_written(&mut self, reply: (&str, Result<Frame>), sessions: &mut Sessions, now: Time) {
-        self.writer.handle_reply(reply, self.is_forbidden, sessions, now);
+        let is_read = self.is_forbidden || self.peers.values().any(|peer| peer.may_not_ask);
+        self.writer.handle_reply(reply, is_read, sessions, now);
     }
 }
