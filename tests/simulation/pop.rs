@@ -15,6 +15,7 @@ use crate::queue::Queue;
 use crate::time::{Time, ms};
 use crate::wire::codes::request::*;
 use crate::wire::codes::response::SYSTEM_BUSY;
+use crate::wire::filter::Filter;
 
 /// One message in so many fails at every attempt.
 const POISON_EVERY: usize = 61;
@@ -103,6 +104,32 @@ fn starting_together(seed: u64, plant: Plant) -> World {
     World::new(plan, plant, false)
 }
 
+/// Whether a request about the topic is on its way to the broker.
+fn is_request(due: &Happening, code: i32) -> bool {
+    matches!(due, Happening::Request(_, frame) if frame.header.code == code && frame.header.fields.get("topic") == Some("A"))
+}
+
+#[test]
+fn a_member_that_froze_while_it_placed_the_group_does_not_take_it_back() {
+    for seed in 0..8 {
+        let mut world = starting_together(seed, Plant::None);
+        world.set_up();
+        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.subscriptions = vec![[("A", Filter::All)].into()];
+        world.start_member();
+        world.put_off(ms(1), |due| is_request(due, PULL_MESSAGE));
+        world.members[0].backlog = Some(Vec::new());
+        world.start_member();
+        let thaws_at = world.now + ms(16_000);
+        world.run_until("the thaw", |world| world.now >= thaws_at).unwrap();
+        assert!(world.ledger.sent.iter().any(|sent| sent.is_ended), "seed {seed}");
+        world.thaw(0);
+        world.ledger.excuses.clear();
+        let outcome = world.run_until("the thawed member", |world| world.now >= thaws_at + ms(5000));
+        outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    }
+}
+
 #[test]
 fn a_member_that_has_the_turn_does_not_wait_for_peers_that_joined_meanwhile() {
     for seed in 0..8 {
@@ -125,6 +152,60 @@ fn a_member_that_has_not_heard_of_the_steward_does_not_place_the_group_again() {
         world.agenda.retain(|_, due| matches!(due, Happening::Join | Happening::Produce(_)));
         let end = world.now + ms(8000);
         let outcome = world.run_until("the slower member", |world| world.now >= end);
+        outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    }
+}
+
+#[test]
+fn a_member_that_closes_while_it_places_the_group_leaves_no_write_behind() {
+    for seed in 0..8 {
+        let mut world = starting_together(seed, Plant::None);
+        world.set_up();
+        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.start_member();
+        let is_write = |due: &Happening| is_request(due, UPDATE_CONSUMER_OFFSET);
+        world.put_off(ms(300), is_write);
+        world.retire(0, false);
+        world.run_until("the member to close", |world| world.members[0].host.is_none()).unwrap();
+        assert!(!world.agenda.values().any(is_write), "seed {seed}");
+    }
+}
+
+#[test]
+fn members_that_go_by_notes_pass_over_what_nobody_wants_at_once() {
+    for seed in 0..8 {
+        let mut world = starting_together(seed, Plant::None);
+        world.plan.forbids_asking = Some(1);
+        world.set_up();
+        world.subscriptions = vec![[("A", Filter::tags("a").unwrap())].into()];
+        world.agenda.retain(|_, due| matches!(due, Happening::Join | Happening::Produce(_)));
+        let end = world.now + ms(15_000);
+        world.run_until("the traffic", |world| world.now >= end).unwrap();
+        let most = world.ledger.sent.iter().map(|sent| sent.touched_by.len()).max();
+        assert!((Some(1)..Some(20)).contains(&most), "seed {seed}: a message was popped {most:?} times");
+    }
+}
+
+#[test]
+fn an_ordered_message_that_lapses_with_an_earlier_one_waits_for_its_own_renewal() {
+    for seed in 0..8 {
+        let mut world = starting_together(seed, Plant::None);
+        (world.plan.ordering, world.plan.queues, world.has_faults) = ("queue", 1, false);
+        for (name, value) in [("ordering", "queue"), ("batch_size", "4"), ("invisible_time_ms", "3000")] {
+            world.plan.set(name, value);
+        }
+        world.set_up();
+        world.agenda.clear();
+        world.start_member();
+        world.run_until("the group to be placed", |world| !world.begun.is_empty()).unwrap();
+        world.happen(Happening::Produce(40));
+        world.shake();
+        world.put_off(ms(3500), |due| matches!(due, Happening::Handled(_, batch) if batch.len() > 1));
+        let busy = Fault::Fail { code: SYSTEM_BUSY, remark: "busy".into() };
+        world.cluster.script("broker-a", CHANGE_MESSAGE_INVISIBLETIME, 100, busy).unwrap();
+        world.put_off(ms(2500), |due| is_request(due, CHANGE_MESSAGE_INVISIBLETIME));
+        let end = world.now + ms(3000);
+        let outcome = world.run_until("the renewal", |world| world.now >= end);
         outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
     }
 }
@@ -303,21 +384,27 @@ impl World {
 
     /// Members that have nothing to do must leave the brokers in peace.
     pub fn check_quiet(&mut self) -> Result<(), String> {
-        let (before, end) = (self.pop_request_count(), self.now + ms(QUIET_SECONDS * 1000));
+        let popped =
+            |world: &World| world.ledger.sent.iter().map(|sent| sent.touched_by.len()).sum::<usize>();
         let delivered =
             |world: &World| world.ledger.sent.iter().map(|sent| sent.deliveries.len()).sum::<usize>();
-        let delivered_before = delivered(self);
-        self.run_until("a quiet time", |world| world.now >= end)?;
-        // The repeats after a failover may come late, and are work.
-        if delivered(self) > delivered_before {
-            return self.check_quiet();
-        }
-        let readers = self.live_members().len() * self.plan.brokers as usize * (self.plan.topics.len() + 1);
-        match self.pop_request_count() - before {
-            count if count > readers as u64 * QUIET_SECONDS * IDLE_REQUESTS_PER_SECOND => {
-                Err(format!("idle members made {count} requests"))
+        let doubt_ends = self.now + if self.plan.weather == Weather::Calm { ms(0) } else { UNNOTICED };
+        loop {
+            let (start, requests) = (self.now, self.pop_request_count());
+            let (popped_before, delivered_before) = (popped(self), delivered(self));
+            self.run_until("a quiet time", |world| world.now >= start + ms(QUIET_SECONDS * 1000))?;
+            // The repeats after a failover may come late. And messages go round until a lost question to a peer is asked again.
+            if delivered(self) > delivered_before || (start < doubt_ends && popped(self) > popped_before) {
+                continue;
             }
-            _ => Ok(()),
+            let readers =
+                self.live_members().len() * self.plan.brokers as usize * (self.plan.topics.len() + 1);
+            return match self.pop_request_count() - requests {
+                count if count > readers as u64 * QUIET_SECONDS * IDLE_REQUESTS_PER_SECOND => {
+                    Err(format!("idle members made {count} requests"))
+                }
+                _ => Ok(()),
+            };
         }
     }
 

@@ -234,7 +234,22 @@ impl World {
         }
     }
 
+    /// Stops only in a lull, since most conditions are too slow to test at each step.
     pub fn run_until(&mut self, what: &str, is_over: impl Fn(&World) -> bool) -> Result<(), String> {
+        self.run_steps(what, |world, next| next > world.now + ms(5) && is_over(world))
+    }
+
+    /// Runs until such a thing is about to happen, and puts off the one that was scheduled last.
+    pub fn put_off(&mut self, delay: Duration, is_chosen: impl Fn(&Happening) -> bool) {
+        self.run_steps("something to put off", |world, _| world.agenda.values().any(&is_chosen)).unwrap();
+        let chosen = self.agenda.iter().filter(|(_, due)| is_chosen(due)).map(|(key, _)| *key);
+        let last = chosen.max_by_key(|(_, scheduled)| *scheduled).unwrap();
+        let happening = self.agenda.remove(&last).unwrap();
+        self.schedule(delay, happening);
+    }
+
+    /// `is_over` is given the time of the next step.
+    fn run_steps(&mut self, what: &str, is_over: impl Fn(&World, Time) -> bool) -> Result<(), String> {
         let (deadline, mut steps_now) = (self.now + PATIENCE, 0);
         loop {
             if let Some(fault) = self.ledger.fault.take().filter(|_| self.plan.weather != Weather::Garbled) {
@@ -252,7 +267,7 @@ impl World {
                 members.map(|(at, member)| (due(member), at)).min().unwrap_or((Time::NEVER, 0));
             let happening_due = self.agenda.first_key_value().map_or(Time::NEVER, |first| first.0.0);
             let next = member_due.min(happening_due).min(self.cluster_deadline).max(self.now);
-            if next > self.now + ms(5) && is_over(self) {
+            if is_over(self, next) {
                 return Ok(());
             }
             steps_now = if next == self.now { steps_now + 1 } else { 0 };
@@ -463,7 +478,8 @@ impl World {
     }
 
     fn name_skipped(&self, stall: String) -> String {
-        let skipped = self.ledger.sent.iter().find(|sent| !sent.is_ended && self.is_owed(sent));
+        let is_skipped = |sent: &&Sent| stall.starts_with("stalled") && !sent.is_ended && self.is_owed(sent);
+        let skipped = self.ledger.sent.iter().find(is_skipped);
         skipped
             .map_or(stall.clone(), |sent| format!("{} at {} was skipped: {stall}", sent.queue, sent.offset))
     }

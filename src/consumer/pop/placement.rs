@@ -52,6 +52,13 @@ pub(super) enum Question {
     Queue(i32),
 }
 
+impl Question {
+    pub fn timeout(self, cx: &Context<'_>) -> Duration {
+        let least = cx.options.request_timeout_ms;
+        if self == Question::Term { least.max(TermQuestion::TIMEOUT) } else { least }
+    }
+}
+
 /// What is placed, and what is known of it.
 pub(super) struct Setting<'a> {
     /// The topic and the broker.
@@ -80,6 +87,7 @@ pub(super) struct Placement {
     waiting_since: Time,
     spots: BTreeMap<i32, Spot>,
     in_flight: Vec<Question>,
+    last_asked_at: Time,
     turn: Turn,
     pub is_refused: bool,
 }
@@ -176,6 +184,7 @@ impl Placement {
             waiting_since: now,
             spots: BTreeMap::new(),
             in_flight: Vec::new(),
+            last_asked_at: now,
             turn: Turn::Unasked,
             is_refused: false,
         }
@@ -187,6 +196,16 @@ impl Placement {
 
     pub fn may_have_turn(&self) -> bool {
         self.turn.may_be_held()
+    }
+
+    /// Whether a request is in flight that may move the group, however late it arrives.
+    pub fn is_moving_group(&self) -> bool {
+        self.step == Step::Placing && !self.in_flight.is_empty()
+    }
+
+    /// Only a member that was frozen reads a reply after its timeout. Its peers may have gone on without it.
+    pub fn has_overslept(&self, question: Question, cx: &Context<'_>) -> bool {
+        self.last_asked_at + question.timeout(cx) < cx.now
     }
 
     /// The requests to send now.
@@ -217,6 +236,9 @@ impl Placement {
             .take(IN_FLIGHT_MAX - self.in_flight.len())
             .collect();
         self.in_flight.extend(requests.iter().map(|request| request.0));
+        if !requests.is_empty() {
+            self.last_asked_at = cx.now;
+        }
         requests
     }
 

@@ -192,6 +192,7 @@ impl PopQueue {
             && self.acks.unconfirmed() == 0
             && self.returning == 0
             && self.fetching.is_idle()
+            && !self.phase.is_moving_group()
     }
 
     pub fn has_left(&self) -> bool {

@@ -115,7 +115,7 @@ impl Admission {
         if cx.options.model != Model::Pop {
             return;
         }
-        let has = |reading| self.others.iter().any(|member| peers.reading(member) == reading);
+        let is_in_doubt = self.others.iter().any(|member| peers.is_unknowable(member));
         let is_foreign = |member: &&String| !allocate::is_ours(member);
         self.summary = PopPeers {
             has_foreign_poppers: self
@@ -124,7 +124,7 @@ impl Admission {
                 .filter(is_foreign)
                 .any(|member| peers.reading(member) == Reading::Pops),
             answers_awaited_until: self.changed_at + PATIENCE,
-            doubted_until: if has(Reading::Unknowable) { self.changed_at + DEPLOY_LASTS } else { Time::ZERO },
+            doubted_until: if is_in_doubt { self.changed_at + DEPLOY_LASTS } else { Time::ZERO },
             ..self.summary
         };
     }

@@ -170,6 +170,12 @@ impl Peers {
         }
     }
 
+    /// Whether neither an answer nor a note tells the member's filters.
+    pub fn is_unknowable(&self, member: &str) -> bool {
+        let has_note = |peer: &Peer| self.is_forbidden && peer.known.is_some() && !peer.is_silent;
+        self.reading(member) == Reading::Unknowable && !self.peers.get(member).is_some_and(has_note)
+    }
+
     /// Of a broker's list, the members that this one divides a topic with, and whether they take turns with others.
     ///
     /// Members that want the same of the topic divide it. They get none of it if some member wants all that they do

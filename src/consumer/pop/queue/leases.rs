@@ -129,7 +129,7 @@ impl PopQueue {
         };
         let lapsed = self.with_followers(self.held.numbers(|message| is_over(&message.lease)));
         for number in &lapsed {
-            self.lapse(*number);
+            self.lapse(*number, cx.now);
         }
         if !lapsed.is_empty() {
             let (name, count) = (self.name(cx), lapsed.len());
@@ -141,13 +141,17 @@ impl PopQueue {
     }
 
     /// For a message that would have waited again.
-    pub(super) fn drop_lapsed(&mut self, number: u64) {
-        self.with_followers(vec![number]).into_iter().for_each(|number| self.lapse(number));
+    pub(super) fn drop_lapsed(&mut self, number: u64, now: Time) {
+        self.with_followers(vec![number]).into_iter().for_each(|number| self.lapse(number, now));
     }
 
-    fn lapse(&mut self, number: u64) {
+    fn lapse(&mut self, number: u64, now: Time) {
         let Some(message) = self.held.get_mut(number) else { return };
-        message.lease.standing = Standing::Lapsed;
+        match message.lease.standing {
+            // Its next request must still wait for the answer, which then finds the time over.
+            Standing::Changing if self.is_ordered => message.lease.expires_at = now,
+            _ => message.lease.standing = Standing::Lapsed,
+        }
         if matches!(message.state(), State::Waiting { .. } | State::Pausing { .. } | State::Provisional) {
             self.held.remove(number);
         }

@@ -77,7 +77,7 @@ impl PopQueue {
         self.held.set_state(number, state);
         let has_lapsed = self.held.get(number).is_some_and(|message| !message.lease.holds_at(cx.now));
         if has_lapsed && matches!(state, State::Waiting { .. } | State::Pausing { .. }) {
-            self.drop_lapsed(number);
+            self.drop_lapsed(number, cx.now);
         }
         if self.is_ordered {
             self.resolve_order(queue_id, cx);
@@ -125,7 +125,7 @@ impl PopQueue {
             let Some(message) = self.held.get(number) else { continue };
             match message.state() {
                 State::Provisional if follows_failure && !message.lease.holds_at(cx.now) => {
-                    self.drop_lapsed(number)
+                    self.drop_lapsed(number, cx.now)
                 }
                 State::Provisional if follows_failure => {
                     self.held.set_state(number, State::Waiting { since: cx.now })

@@ -13,7 +13,6 @@ use crate::consumer::marks::{Mark, Steward};
 use crate::consumer::pop::placement::{self, Placement, Question, Setting};
 use crate::consumer::pop::request::{Purpose, Request};
 use crate::consumer::pop::{Shared, Surroundings, turn};
-use crate::consumer::term::TermQuestion;
 use crate::error::{Error, ErrorCode, Result};
 use crate::names::RETRY_PREFIX;
 use crate::queue::Queue;
@@ -56,6 +55,10 @@ pub(super) enum Phase {
 impl Phase {
     pub fn is_flowing(&self) -> bool {
         matches!(self, Phase::Flowing { .. })
+    }
+
+    pub fn is_moving_group(&self) -> bool {
+        matches!(self, Phase::Placing(placement, _) if placement.is_moving_group())
     }
 
     fn flowing(claimed_among: Arc<[Steward]>) -> Phase {
@@ -223,8 +226,7 @@ impl PopQueue {
         });
         let Some((number, requests, done_among)) = pursued else { return };
         for (question, frame) in requests {
-            let timeout = if question == Question::Term { TermQuestion::TIMEOUT } else { Duration::ZERO };
-            self.send_within(frame, timeout, Purpose::Placing(number, question), shared);
+            self.send_within(frame, question.timeout(cx), Purpose::Placing(number, question), shared);
         }
         if let Some(members) = done_among {
             self.phase = Phase::flowing(members);
@@ -236,7 +238,7 @@ impl PopQueue {
     /// Ends the turn, however the placement has ended.
     pub(super) fn follow_turn(&mut self, shared: &mut Shared, cx: &Context<'_>) {
         let is_placing = matches!(&self.phase, Phase::Placing(placement, _) if placement.may_have_turn());
-        if is_placing && self.leaves_at.is_none() {
+        if is_placing && (self.leaves_at.is_none() || self.phase.is_moving_group()) {
             self.turn_at.clone_from(&self.address);
         } else if let Some(address) = self.turn_at.take() {
             let request = Request { key: self.key, purpose: Purpose::Mark };
@@ -253,6 +255,13 @@ impl PopQueue {
     ) {
         if matches!(self.phase, Phase::Scouting { number: own, .. } if own == number) {
             return self.handle_scouting_reply(question, (address, result), shared, cx);
+        }
+        if let Phase::Placing(placement, _) = &self.phase
+            && placement.number == number
+            && result.is_ok()
+            && placement.has_overslept(question, cx)
+        {
+            return self.begin_opening(shared, cx);
         }
         let failure = self.with_placement(shared, cx, |placement, backoff, setting, cx| {
             let reply = (placement.number == number).then_some((address, result))?;

@@ -104,7 +104,7 @@ impl PopQueue {
         self.leases_due = self.leases_due.min(until);
         self.held.set_state(number, State::Pausing { until });
         if has_lapsed {
-            self.drop_lapsed(number);
+            self.drop_lapsed(number, cx.now);
         }
     }
 }
