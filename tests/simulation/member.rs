@@ -25,6 +25,7 @@ pub struct Member {
     pub host: Option<Host>,
     pub is_leaving: bool,
     pub pops: bool,
+    pub hears_notices: bool,
     /// While it is frozen, what it has missed.
     pub backlog: Option<Vec<Happening>>,
     /// Each that it has had, the present one last.
@@ -118,6 +119,7 @@ impl World {
             host: Some(host),
             is_leaving: false,
             pops: self.pops,
+            hears_notices: true,
             backlog: None,
             subscriptions: vec![subscription],
             changes: 0,

@@ -24,6 +24,7 @@ use plan::{Plan, Weather};
 use world::{Happening, World};
 
 use crate::time::ms;
+use crate::wire::filter::Filter;
 
 fn number_from(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
@@ -87,6 +88,32 @@ fn upheavals_skip_nothing_under_default_options() {
 fn deploys_skip_nothing_where_members_may_not_ask_each_other() {
     let plan = Plan::of_deploys_without_asking;
     play_seeds(SEEDS / 3, &|seed, is_traced| World::new(plan(seed), Plant::None, is_traced).run());
+}
+
+#[test]
+fn a_member_that_may_ask_hears_of_a_change_in_one_that_may_not() {
+    for seed in 0..8 {
+        let plan = Plan {
+            forbids_asking: Some(2),
+            upheavals: vec![upheaval::Upheaval::Deploy],
+            topics: vec!["A"],
+            queues: 4,
+            options: Vec::new(),
+            ordering: "none",
+            ..Plan::of_group(seed, Weather::Calm)
+        };
+        let mut world = World::new(plan, Plant::None, false);
+        world.set_up();
+        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.subscriptions = vec![[("A", Filter::tags("a").unwrap())].into()];
+        (0..2).for_each(|_| world.start_member());
+        let start = world.now;
+        world.run_until("the change", |world| world.now >= start + ms(3000)).unwrap();
+        world.subscriptions.push([("A", Filter::tags("a || b").unwrap())].into());
+        world.resubscribe(0);
+        let is_over = |world: &World| world.now >= start + ms(12_000) && world.all_have_ended();
+        world.run_until("the new tag", is_over).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    }
 }
 
 #[test]

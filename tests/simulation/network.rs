@@ -262,7 +262,10 @@ impl World {
             }
             self.note_popped(member, &frame);
             let weather = if self.has_faults { self.plan.weather } else { Weather::Calm };
-            if !frame.header.is_response() && weather != Weather::Calm && self.plan.random.u8(..3) == 0 {
+            let is_deaf = !self.members[member].hears_notices;
+            if !frame.header.is_response()
+                && (is_deaf || (weather != Weather::Calm && self.plan.random.u8(..3) == 0))
+            {
                 self.trace(format_args!("{node}'s notice to {member} is lost"));
             } else if weather == Weather::Stormy && self.plan.random.u16(..1000) == 0 {
                 self.trace(format_args!("{node}'s reply to {member} is lost"));

@@ -109,6 +109,10 @@ fn is_request(due: &Happening, code: i32) -> bool {
     matches!(due, Happening::Request(_, frame) if frame.header.code == code && frame.header.fields.get("topic") == Some("A"))
 }
 
+fn asks_for_turn(due: &Happening) -> bool {
+    matches!(due, Happening::Request(_, frame) if String::from_utf8_lossy(&frame.body).contains("_placing"))
+}
+
 #[test]
 fn a_member_that_froze_while_it_placed_the_group_does_not_take_it_back() {
     for seed in 0..8 {
@@ -117,6 +121,7 @@ fn a_member_that_froze_while_it_placed_the_group_does_not_take_it_back() {
         world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
         world.subscriptions = vec![[("A", Filter::All)].into()];
         world.start_member();
+        world.put_off(ms(1), asks_for_turn);
         world.put_off(ms(1), |due| is_request(due, PULL_MESSAGE));
         world.members[0].backlog = Some(Vec::new());
         world.start_member();
@@ -146,11 +151,17 @@ fn a_member_that_has_the_turn_does_not_wait_for_peers_that_joined_meanwhile() {
 fn a_member_that_has_not_heard_of_the_steward_does_not_place_the_group_again() {
     for seed in 0..24 {
         let mut world = starting_together(seed, Plant::None);
-        (world.plan.members, world.plan.weather) = (2, Weather::Forgetful);
-        world.cluster.script("broker-a", LOCK_BATCH_MQ, 1, Fault::Delay(ms(4000))).unwrap();
         world.set_up();
-        world.agenda.retain(|_, due| matches!(due, Happening::Join | Happening::Produce(_)));
-        let end = world.now + ms(8000);
+        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.subscriptions = vec![[("A", Filter::All)].into()];
+        world.start_member();
+        world.put_off(ms(2500), asks_for_turn);
+        world.members[0].hears_notices = false;
+        world.start_member();
+        let turn_at = world.now + ms(2500);
+        world.run_until("the other member", |world| world.now + ms(300) >= turn_at).unwrap();
+        world.happen(Happening::Produce(2000));
+        let end = turn_at + ms(2000);
         let outcome = world.run_until("the slower member", |world| world.now >= end);
         outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
     }
