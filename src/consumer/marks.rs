@@ -136,7 +136,7 @@ impl Mark {
 
 /// Who vouches that a broker will pop a topic from the right place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Steward {
+pub(crate) enum Steward {
     None,
     /// Nobody, since the group has pulled.
     Pulled,

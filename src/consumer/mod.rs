@@ -42,9 +42,9 @@ mod unpack;
 
 pub(crate) use delivery::{Delivery, Stored};
 pub use delivery::{Outcome, Token};
-#[cfg(test)]
-pub(crate) use marks::note_queue;
 pub(crate) use marks::{Bookmark, Mark, Stamp};
+#[cfg(test)]
+pub(crate) use marks::{Steward, note_queue};
 pub(crate) use member::Identity;
 #[cfg(any(fuzzing, test))]
 pub(crate) use note::Note;

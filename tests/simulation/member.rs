@@ -423,7 +423,12 @@ impl World {
             ));
         }
         // A handler that timed out counts as dead, and so does one of a member that has ended.
-        let is_present = |other: usize| other != member && self.members[other].host.is_some();
+        // One that pops holds no lock, so nothing shows it to members that pull once it is cut off.
+        let is_cut_off = |other: usize| {
+            self.members[other].pops && self.ledger.excuses.iter().any(|excuse| excuse.member == Some(other))
+        };
+        let is_present =
+            |other: usize| other != member && self.members[other].host.is_some() && !is_cut_off(other);
         let is_excused = self.ledger.timed_out.contains(queue)
             || self.restarts.iter().any(|(node, _)| *node == queue.broker);
         let overlapped = self.ledger.handling(queue).find(|other| is_present(*other) && !is_excused);

@@ -12,6 +12,7 @@ mod member;
 mod network;
 mod plan;
 mod pop;
+mod pop_stories;
 mod receipts;
 mod transactions;
 mod upheaval;
@@ -178,11 +179,11 @@ fn pop_groups_outlive_damaged_replies() {
 
 #[test]
 fn pop_members_that_start_together_repeat_and_replay_nothing() {
-    (0..8).for_each(|seed| pop::start_slowly_together(seed, Plant::None).unwrap());
+    (0..8).for_each(|seed| pop_stories::start_slowly_together(seed, Plant::None).unwrap());
     for plant in [Plant::TakeNoTurns, Plant::ProbeAsGroup] {
         let is_caught =
             |fault: String| ["repeated", "replayed", "skipped"].iter().any(|word| fault.contains(word));
-        let mut runs = (0..100).map(|seed| pop::start_slowly_together(seed, plant));
+        let mut runs = (0..100).map(|seed| pop_stories::start_slowly_together(seed, plant));
         assert!(runs.any(|run| run.is_err_and(is_caught)), "{plant:?} went unnoticed");
     }
 }

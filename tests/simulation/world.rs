@@ -239,6 +239,12 @@ impl World {
         self.run_steps(what, |world, next| next > world.now + ms(5) && is_over(world))
     }
 
+    pub fn run_for(&mut self, time: Duration) {
+        let end = self.now + time;
+        self.run_steps("a time", |_, next| next > end).unwrap();
+        self.now = end;
+    }
+
     /// Runs until such a thing is about to happen, and puts off the one that was scheduled last.
     pub fn put_off(&mut self, delay: Duration, is_chosen: impl Fn(&Happening) -> bool) {
         self.run_steps("something to put off", |world, _| world.agenda.values().any(&is_chosen)).unwrap();

@@ -198,9 +198,13 @@ impl Placement {
         self.turn.may_be_held()
     }
 
-    /// Whether a request is in flight that may move the group, however late it arrives.
-    pub fn is_moving_group(&self) -> bool {
-        self.step == Step::Placing && !self.in_flight.is_empty()
+    /// Whether a request is in flight that would undo a peer's work if it arrived late.
+    pub fn is_writing(&self) -> bool {
+        let writes = matches!(
+            self.step,
+            Step::Placing | Step::Ask(Question::NotePulls | Question::StoreTerm | Question::Claim)
+        );
+        writes && !self.in_flight.is_empty()
     }
 
     /// Only a member that was frozen reads a reply after its timeout. Its peers may have gone on without it.
@@ -423,7 +427,8 @@ impl Placement {
                 (Some(stored), _, Some(bookmark)) if bookmark.offset >= 0 => {
                     Spot::Check { stored, needs_record, bookmark, since_ms: start_ms, later: None }
                 }
-                (Some(_), _, Some(_)) if needs_record => Spot::Search(Search::new(start_ms)),
+                // A queue that was added under the group may have no bookmark at all.
+                (Some(_), ..) if needs_record => Spot::Search(Search::new(start_ms)),
                 (Some(stored), ..) => Spot::Pull(stored, Previous::Unknown),
             };
         }

@@ -65,6 +65,8 @@ pub(super) struct PopQueue {
     phase: Phase,
     /// The node at which it may hold the turn to place the group.
     turn_at: Option<Address>,
+    /// Writes of the steward's mark in flight. One that outlasted the member would leave the name of one that is gone.
+    claiming: u32,
     /// Searches for leftovers that found no trace of POP.
     vain_scoutings: u32,
     /// What the group was last placed by.
@@ -105,6 +107,7 @@ impl PopQueue {
             address: None,
             phase: Phase::Connecting { has_new_origin: false },
             turn_at: None,
+            claiming: 0,
             vain_scoutings: 0,
             beginning: None,
             landmarks: BTreeMap::new(),
@@ -192,7 +195,8 @@ impl PopQueue {
             && self.acks.unconfirmed() == 0
             && self.returning == 0
             && self.fetching.is_idle()
-            && !self.phase.is_moving_group()
+            && !self.phase.is_writing()
+            && self.claiming == 0
     }
 
     pub fn has_left(&self) -> bool {
@@ -235,6 +239,7 @@ impl PopQueue {
         }
         let topic = &cx.topics[self.topic];
         if !topic.queue_ids_on(&self.whole.broker).eq(self.announced.iter().map(|queue| queue.id)) {
+            self.mark_added_queues(shared, cx);
             let new = self.ids(cx).into_iter().map(|id| Queue::new(&topic.shown, &self.whole.broker, id));
             self.replace_announced(new.collect(), cx);
             shared.effects.push(Effect::Moved);
@@ -321,6 +326,7 @@ impl PopQueue {
             Purpose::Store { number, way } => {
                 self.handle_store_reply((number, way), (address, result), shared, cx)
             }
+            Purpose::Claim => self.claiming -= 1,
             Purpose::Mark => {}
         }
     }

@@ -33,6 +33,8 @@ pub(super) enum Purpose {
     },
     /// A write that is not waited for.
     Mark,
+    /// A write of the steward's mark.
+    Claim,
 }
 
 pub(super) struct PopRequest {

@@ -9,7 +9,7 @@ use crate::address::is_proxied;
 use crate::config::Model;
 use crate::consumer::assignment::{Home, pop_refusal};
 use crate::consumer::context::{Backoff, Context};
-use crate::consumer::marks::{Mark, Steward};
+use crate::consumer::marks::{Bookmark, Mark, Steward};
 use crate::consumer::pop::placement::{self, Placement, Question, Setting};
 use crate::consumer::pop::request::{Purpose, Request};
 use crate::consumer::pop::{Shared, Surroundings, turn};
@@ -57,8 +57,8 @@ impl Phase {
         matches!(self, Phase::Flowing { .. })
     }
 
-    pub fn is_moving_group(&self) -> bool {
-        matches!(self, Phase::Placing(placement, _) if placement.is_moving_group())
+    pub fn is_writing(&self) -> bool {
+        matches!(self, Phase::Placing(placement, _) if placement.is_writing())
     }
 
     fn flowing(claimed_among: Arc<[Steward]>) -> Phase {
@@ -238,7 +238,7 @@ impl PopQueue {
     /// Ends the turn, however the placement has ended.
     pub(super) fn follow_turn(&mut self, shared: &mut Shared, cx: &Context<'_>) {
         let is_placing = matches!(&self.phase, Phase::Placing(placement, _) if placement.may_have_turn());
-        if is_placing && (self.leaves_at.is_none() || self.phase.is_moving_group()) {
+        if is_placing && (self.leaves_at.is_none() || self.phase.is_writing()) {
             self.turn_at.clone_from(&self.address);
         } else if let Some(address) = self.turn_at.take() {
             let request = Request { key: self.key, purpose: Purpose::Mark };
@@ -309,7 +309,7 @@ impl PopQueue {
         }
         if question == Question::Steward && matches!(Steward::decode(stored), Steward::Member(_)) {
             let place = Queue::new(&*cx.topics[self.topic].name, &self.whole.broker, 0);
-            self.send(placement::claim(&place, cx), Purpose::Mark, shared);
+            self.claim(&place, shared, cx);
         }
     }
 
@@ -323,7 +323,27 @@ impl PopQueue {
         let has_lost_member = claimed_among.iter().any(|member| !node.pop_members.contains(member));
         *claimed_among = node.pop_members.clone();
         if has_lost_member && self.kind != Kind::Leftovers {
-            self.send(placement::claim(&self.whole, cx), Purpose::Mark, shared);
+            self.claim(&self.whole.clone(), shared, cx);
+        }
+    }
+
+    fn claim(&mut self, place: &Queue, shared: &mut Shared, cx: &Context<'_>) {
+        self.claiming += 1;
+        self.send(placement::claim(place, cx), Purpose::Claim, shared);
+    }
+
+    /// A broker moves the offset of a new queue past what a filter rejects, with no record to leave a bookmark at.
+    /// Members that pull would believe an offset without one.
+    pub(super) fn mark_added_queues(&self, shared: &mut Shared, cx: &Context<'_>) {
+        let Some(last) = self.announced.last() else { return };
+        for id in self.ids(cx).into_iter().filter(|id| *id > last.id && !self.landmarks.contains_key(id)) {
+            let frame = placement::store_bookmark(
+                &Queue { id, ..self.whole.clone() },
+                Bookmark::NONE,
+                self.beginning,
+                cx,
+            );
+            self.send(frame, Purpose::Mark, shared);
         }
     }
 
