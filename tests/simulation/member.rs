@@ -35,6 +35,8 @@ pub struct Member {
     /// From when on its peers must know of it, by node.
     pub known_from: BTreeMap<String, Time>,
     pub may_leave_holes_until: Time,
+    /// When it last pulled from a topic that it pops.
+    pub probed_at: Time,
     /// How far its clock is ahead.
     skew_ms: i64,
     pub deadline: Time,
@@ -125,6 +127,7 @@ impl World {
             changes: 0,
             known_from: BTreeMap::new(),
             may_leave_holes_until: Time::ZERO,
+            probed_at: Time::ZERO,
             skew_ms,
             deadline: self.now,
             closed_ids: Vec::new(),

@@ -220,8 +220,8 @@ impl World {
                 }
             }
             (request::PULL_MESSAGE, _) => {
-                if let Some(topic) = frame.header.fields.get("topic").filter(|name| !name.starts_with('%')) {
-                    self.excuse_first_probes(member, topic);
+                if frame.header.fields.get("topic").is_some_and(|name| !name.starts_with('%')) {
+                    self.excuse_placing(member);
                 }
             }
             (request::LOCK_BATCH_MQ, Plant::IgnoreLocks) => {

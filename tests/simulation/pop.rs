@@ -147,7 +147,9 @@ impl World {
             let core = self.members[at].core().filter(|_| self.members[at].pops);
             core.map(|core| core.assignment()).unwrap_or_default()
         };
-        let peers = self.live_members().into_iter().filter(|at| *at != leaving);
+        // One that has rejoined may still be draining what it had before.
+        let peers =
+            self.live_members().into_iter().filter(|at| *at != leaving && self.members[*at].changes == 0);
         let still_popped: Vec<_> = peers.flat_map(popped_by).collect();
         if self.plan.pop.is_some_and(|pop| pop.has_second_engine)
             && self.members[leaving].pops
@@ -159,16 +161,15 @@ impl World {
     }
 
     /// Without turns, members that start on a topic together may each place the group, and the slower one takes back
-    /// what the other has popped. That excuses only the messages that were popped about then.
-    pub fn excuse_first_probes(&mut self, member: usize, topic: &str) {
-        let is_first = member <= self.plan.members
-            || !self.begun.contains(topic)
-            || self.plan.upheavals.contains(&Upheaval::Move);
-        if self.plan.pop.is_some_and(|pop| pop.refuses_turns)
-            && self.members[member].pops
-            && self.members.len() > 1
-            && is_first
-        {
+    /// what the other has popped. On the second engine, so does one whose peers missed the notice that the steward has
+    /// gone. That excuses only the messages that were popped about then.
+    pub fn excuse_placing(&mut self, member: usize) {
+        let Some(pop) = self.plan.pop.filter(|_| self.members[member].pops) else { return };
+        self.members[member].probed_at = self.now;
+        let is_joint = self.members.iter().filter(|any| self.now < any.probed_at + ms(5000)).count() > 1;
+        let may_be_unheard =
+            self.plan.weather == Weather::Stormy && self.members.iter().any(|any| any.host.is_none());
+        if (pop.refuses_turns && is_joint) || (pop.has_second_engine && may_be_unheard) {
             let at = Time::from_unix((self.now - Time::ZERO) - UNNOTICED + ms(700));
             self.ledger.excuses.push(Excuse { at, member: None, broker: None, queue: None, lasts: false });
         }

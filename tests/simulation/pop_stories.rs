@@ -157,6 +157,29 @@ fn an_added_queue_that_only_a_filter_has_read_is_not_trusted_after_a_crash() {
 }
 
 #[test]
+fn messages_soon_find_the_one_member_that_wants_them_although_it_asks_for_few() {
+    let rounds = |seed| {
+        let mut world = starting_together(seed, Plant::None);
+        world.plan.ordering = "none";
+        world.plan.set("ordering", "none");
+        world.plan.pop = Some(PopPlan::default());
+        world.set_up();
+        world.agenda.clear();
+        for tags in ["a", "a", "a", "b || c"] {
+            world.subscriptions.push([("A", Filter::tags(tags).unwrap())].into());
+            world.start_member();
+        }
+        (0..3).for_each(|member| _ = world.call(member, |core, now| core.note_callback(now)));
+        world.run_for(ms(3000));
+        world.happen(Happening::Produce(100));
+        world.run_until("every message to end", World::all_have_ended).unwrap();
+        world.ledger.sent.iter().map(|sent| sent.touched_by.len()).sum::<usize>()
+    };
+    let popped: Vec<_> = (0..8).map(rounds).collect();
+    assert!(popped.iter().all(|count| *count < 600), "{popped:?}");
+}
+
+#[test]
 fn members_that_go_by_notes_pass_over_what_nobody_wants_at_once() {
     for seed in 0..8 {
         let mut world = starting_together(seed, Plant::None);

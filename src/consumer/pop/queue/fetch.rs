@@ -407,6 +407,7 @@ impl PopQueue {
         let (topic, judge) = (&cx.topics[self.topic], self.judge(shared, cx.now));
         let body = Bytes::from_owner(ChargedBody(body, charge.take()));
         let (mut last_chunk, mut left_queues) = (None::<((Shelf, i32), Arc<Chunk>)>, Vec::new());
+        let mut all_go_round = true;
         for (receipt, start) in records {
             let record = Record::parse(&body[start..]).expect("it was parsed when it arrived");
             let verdict = if self.is_anothers_retry(receipt.shelf, &record, cx) {
@@ -422,6 +423,7 @@ impl PopQueue {
                 Verdict::PassOver => State::Ending(End::Acknowledge),
             };
             cx.meters.topics[self.topic].now.pulled += u64::from(verdict == Verdict::Deliver);
+            all_go_round &= verdict == Verdict::Leave && receipt.shelf != Shelf::Asked;
             self.note_landmark(receipt, &record);
             let place = (receipt.shelf, receipt.queue_id);
             last_chunk.take_if(|last| last.0 != place);
@@ -432,6 +434,10 @@ impl PopQueue {
             let lease = Lease::new(receipt, expires_at, cx.now);
             self.leases_due = self.leases_due.min(lease.renew_at);
             self.held.push(Popped::new(Stored { chunk: chunk.clone(), start }, lease, state));
+        }
+        // Otherwise this member would take them by the dozen from one that wants them, and asks for few.
+        if all_go_round {
+            self.fetching.window = 1;
         }
     }
 
