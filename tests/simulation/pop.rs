@@ -168,7 +168,7 @@ impl World {
         self.members[member].probed_at = self.now;
         let is_joint = self.members.iter().filter(|any| self.now < any.probed_at + ms(5000)).count() > 1;
         let may_be_unheard =
-            self.plan.weather == Weather::Stormy && self.members.iter().any(|any| any.host.is_none());
+            self.plan.weather == Weather::Stormy && self.members.iter().any(|any| any.changes > 0);
         if (pop.refuses_turns && is_joint) || (pop.has_second_engine && may_be_unheard) {
             let at = Time::from_unix((self.now - Time::ZERO) - UNNOTICED + ms(700));
             self.ledger.excuses.push(Excuse { at, member: None, broker: None, queue: None, lasts: false });

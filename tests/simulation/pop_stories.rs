@@ -180,6 +180,22 @@ fn messages_soon_find_the_one_member_that_wants_them_although_it_asks_for_few() 
 }
 
 #[test]
+fn a_first_offset_is_never_stored_without_its_bookmark() {
+    for seed in 0..8 {
+        let (mut world, queue) = (starting_together(seed, Plant::None), Queue::new("A", "broker-a", 0));
+        world.plan.queues = 1;
+        world.set_up();
+        world.agenda.clear();
+        world.produce(&queue);
+        world.run_for(ms(1000));
+        world.start_member();
+        world.put_off(ms(1), |due| is_request(due, UPDATE_CONSUMER_OFFSET));
+        let bookmark = world.cluster.committed_offset(GROUP, &Bookmark::queue(GROUP, &queue)).unwrap();
+        assert!(bookmark.is_some(), "seed {seed}");
+    }
+}
+
+#[test]
 fn members_that_go_by_notes_pass_over_what_nobody_wants_at_once() {
     for seed in 0..8 {
         let mut world = starting_together(seed, Plant::None);

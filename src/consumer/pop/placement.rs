@@ -123,7 +123,13 @@ enum Spot {
         /// A later record, which a peer popped, to be checked next.
         later: Option<Bookmark>,
     },
-    Search(Search),
+    Search {
+        search: Search,
+        has_offset: bool,
+    },
+    /// A queue's first offset follows its bookmark. Without one it would pass for another client's, which is believed.
+    FindFirstBookmark(i64, Previous),
+    StoreFirstBookmark(i64, Bookmark),
     Store(i64, Previous),
     Pull(i64, Previous),
     Bookmark(Bookmark),
@@ -267,11 +273,14 @@ impl Placement {
             Spot::ReadOffset => offsets::query(group, &queue),
             Spot::ReadBookmark { .. } => offsets::query(group, &Bookmark::queue(group, &queue)),
             Spot::Check { bookmark, .. } => Target::Record(bookmark.offset).request(prober, &queue),
-            Spot::Search(search) => search.question().request(prober, &queue),
+            Spot::Search { search, .. } => search.question().request(prober, &queue),
+            Spot::FindFirstBookmark(offset, _) => Target::Record(offset - 1).request(prober, &queue),
             Spot::Store(offset, _) => offsets::update(group, &queue, offset),
             // Before the first message too: the broker answers that the queue begins later, and notes that.
             Spot::Pull(offset, _) => Target::Record(offset - 1).request(group, &queue),
-            Spot::Bookmark(bookmark) => store_bookmark(&queue, bookmark, setting.beginning, cx),
+            Spot::StoreFirstBookmark(_, bookmark) | Spot::Bookmark(bookmark) => {
+                store_bookmark(&queue, bookmark, setting.beginning, cx)
+            }
             Spot::Read { .. } | Spot::Done => return None,
         })
     }
@@ -411,8 +420,9 @@ impl Placement {
         for (id, spot) in &mut self.spots {
             let Spot::Read { stored, bookmark, is_popped } = *spot else { continue };
             let needs_record = is_new_term && (is_popped || matches!(self.steward, Steward::Member(_)));
+            let search = Spot::Search { search: Search::new(start_ms), has_offset: stored.is_some() };
             *spot = match (stored.filter(|_| !has_new_origin), setting.landmarks.get(id), bookmark) {
-                (None, ..) => Spot::Search(Search::new(start_ms)),
+                (None, ..) => search,
                 (Some(stored), Some(last), _) => {
                     let later = bookmark.filter(|bookmark| bookmark.offset > last.bookmark.offset);
                     Spot::Check {
@@ -428,7 +438,7 @@ impl Placement {
                     Spot::Check { stored, needs_record, bookmark, since_ms: start_ms, later: None }
                 }
                 // A queue that was added under the group may have no bookmark at all.
-                (Some(_), ..) if needs_record => Spot::Search(Search::new(start_ms)),
+                (Some(_), ..) if needs_record => search,
                 (Some(stored), ..) => Spot::Pull(stored, Previous::Unknown),
             };
         }
@@ -447,9 +457,9 @@ fn next_spot(
         let what = "the stored offset is void: the topic was made again, its broker lost messages, or the group began \
                     earlier than was known; going back to what replaced them";
         cx.events.about(queue, ErrorCode::OffsetOutOfRange, what);
-        Spot::Search(Search::new(time_ms))
+        Spot::Search { search: Search::new(time_ms), has_offset: true }
     };
-    if matches!(spot, Spot::Check { .. } | Spot::Search(_)) {
+    if matches!(spot, Spot::Check { .. } | Spot::Search { .. } | Spot::FindFirstBookmark(..)) {
         check_searching_group(&reply, address, cx)?;
     }
     Ok(match spot {
@@ -476,15 +486,36 @@ fn next_spot(
                 (false, _) => go_back(since_ms, cx),
             }
         }
-        Spot::Search(mut search) => {
+        Spot::Search { mut search, has_offset } => {
             search.narrow(&Probe::parse(&reply, search.question().offset(), address)?)?;
             match search.answer() {
-                None => Spot::Search(search),
+                None => Spot::Search { search, has_offset },
                 Some(offset) => {
                     note_start(queue, search, setting, cx);
-                    Spot::Store(offset, Previous::StoredBefore(search.time_ms()))
+                    let known = Previous::StoredBefore(search.time_ms());
+                    if has_offset || offset == 0 {
+                        Spot::Store(offset, known)
+                    } else {
+                        Spot::FindFirstBookmark(offset, known)
+                    }
                 }
             }
+        }
+        Spot::FindFirstBookmark(offset, known) => {
+            let probe = Probe::parse(&reply, offset - 1, address)?;
+            match probe.found.filter(|found| found.bookmark.offset == offset - 1) {
+                previous
+                    if offset > probe.max_offset
+                        || previous.is_some_and(|found| known.is_belied_by(found)) =>
+                {
+                    Spot::Search { search: Search::new(setting.start_ms(cx)), has_offset: false }
+                }
+                Some(found) => Spot::StoreFirstBookmark(offset, found.bookmark),
+                None => Spot::Store(offset, known),
+            }
+        }
+        Spot::StoreFirstBookmark(offset, bookmark) => {
+            reply.success(address).map(|_| Spot::Store(offset, Previous::Checked(bookmark)))?
         }
         Spot::Store(offset, known) => reply.success(address).map(|_| Spot::Pull(offset, known))?,
         Spot::Pull(offset, known) => {
