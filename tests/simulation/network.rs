@@ -152,7 +152,7 @@ impl World {
                 && frame.header.code == request::CHANGE_MESSAGE_INVISIBLETIME;
             for _ in 0..=u8::from(is_doubled) {
                 self.receipts
-                    .note_request(link, &wire.node, &frame)
+                    .note_request(link, wire, &frame)
                     .unwrap_or_else(|fault| self.ledger.fail(fault));
             }
         }

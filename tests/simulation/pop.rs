@@ -132,8 +132,9 @@ impl World {
     /// A member cannot fill the holes of a paused queue that it pulls, and reports them with its last commit. Under POP that
     /// is the retry queue.
     pub fn note_pause(&mut self, member: usize, lasting_ms: u64) {
+        let drain_ms = 1000 + self.plan.pop.map_or(0, |pop| pop.longest_handler_ms);
         let until = &mut self.members[member].may_leave_holes_until;
-        *until = (*until).max(self.now + ms(lasting_ms + 1000));
+        *until = (*until).max(self.now + ms(lasting_ms + drain_ms));
     }
 
     pub fn set_queue_paused(&mut self, member: usize, queue: &Queue, is_paused: bool) {
@@ -243,6 +244,8 @@ impl World {
             |world: &World| world.ledger.sent.iter().map(|sent| sent.touched_by.len()).sum::<usize>();
         let delivered =
             |world: &World| world.ledger.sent.iter().map(|sent| sent.deliveries.len()).sum::<usize>();
+        let is_paused = |due: &Happening| matches!(due, Happening::ResumeQueue(..));
+        self.run_until("the last pause", |world| !world.agenda.values().any(is_paused))?;
         let doubt_ends = self.now + if self.plan.weather == Weather::Calm { ms(0) } else { UNNOTICED };
         loop {
             let (start, requests) = (self.now, self.pop_request_count());

@@ -196,6 +196,30 @@ fn a_first_offset_is_never_stored_without_its_bookmark() {
 }
 
 #[test]
+fn an_offset_whose_topic_is_made_again_before_the_pull_is_not_kept() {
+    for seed in 0..32 {
+        let (mut world, queue) = (starting_together(seed, Plant::None), Queue::new("A", "broker-a", 0));
+        world.plan.queues = 1;
+        world.set_up();
+        world.agenda.clear();
+        world.subscriptions = vec![[("A", Filter::tags("a").unwrap())].into()];
+        world.start_member();
+        world.run_for(ms(2000));
+        world.produce(&queue);
+        world.run_for(ms(7000));
+        world.retire(0, false);
+        world.run_for(ms(1000));
+        world.start_member();
+        world.put_off(ms(1), asks_for_turn);
+        world.put_off(ms(1200), |due| is_request(due, PULL_MESSAGE));
+        world.follow_up(Sequel::Upheaval(Upheaval::RemakeTopic));
+        world.run_for(ms(3000));
+        let outcome = world.run_until("the new messages", World::all_have_ended);
+        outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    }
+}
+
+#[test]
 fn members_that_go_by_notes_pass_over_what_nobody_wants_at_once() {
     for seed in 0..8 {
         let mut world = starting_together(seed, Plant::None);

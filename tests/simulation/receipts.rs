@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
+use super::network::Wire;
 use crate::mock::logic::Link;
 use crate::wire::Frame;
 use crate::wire::codes::request::{ACK_MESSAGE, BATCH_ACK_MESSAGE, CHANGE_MESSAGE_INVISIBLETIME};
@@ -15,6 +16,8 @@ const ORDERED: i64 = 999;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Receipt {
+    /// A change and another member's POP in one millisecond give receipts that look the same.
+    member: usize,
     node: String,
     topic: String,
     queue: i64,
@@ -32,10 +35,10 @@ pub struct Receipts {
     spent: BTreeSet<Receipt>,
 }
 
-fn named_in(frame: &Frame, node: &str) -> Vec<Receipt> {
+fn named_in(frame: &Frame, Wire { member, node, .. }: &Wire) -> Vec<Receipt> {
     let receipt = |topic: &str, [queue, offset, pop_ms, invisible_ms, revive_queue]: [i64; 5]| {
         let (node, topic, is_ordered) = (node.into(), topic.into(), revive_queue == ORDERED);
-        Receipt { node, topic, queue, offset, pop_ms, invisible_ms, is_ordered }
+        Receipt { member: *member, node, topic, queue, offset, pop_ms, invisible_ms, is_ordered }
     };
     let fields = &frame.header.fields;
     match frame.header.code {
@@ -61,8 +64,8 @@ fn named_in(frame: &Frame, node: &str) -> Vec<Receipt> {
 
 impl Receipts {
     /// A member sends a request.
-    pub fn note_request(&mut self, link: Link, node: &str, frame: &Frame) -> Result<(), String> {
-        let receipts = named_in(frame, node);
+    pub fn note_request(&mut self, link: Link, wire: &Wire, frame: &Frame) -> Result<(), String> {
+        let receipts = named_in(frame, wire);
         for receipt in &receipts {
             if self.in_flight.values().any(|others| others.contains(receipt)) {
                 return Err(format!("two requests are in flight for {receipt:?}"));

@@ -172,7 +172,9 @@ impl World {
         self.run_until("every queue to flow", World::all_have_ended)
             .map_err(|stall| self.name_skipped(stall))?;
         self.run_until("every queue to be committed", World::is_committed)?;
-        self.check_dead_letters();
+        // A message whose dead letter could not be stored comes again, and may be waiting for a retry.
+        self.run_until("the dead letters", |world| world.dead_letter_fault().is_none())
+            .map_err(|fault| self.dead_letter_fault().unwrap_or(fault))?;
         if self.plan.pop.is_some() {
             self.check_quiet()?;
         }
@@ -541,18 +543,16 @@ impl World {
         letters.iter().map(|dead| id_in(&dead.properties[properties::KEYS])).collect()
     }
 
-    fn check_dead_letters(&mut self) {
+    fn dead_letter_fault(&self) -> Option<String> {
         let dead = self.dead_letters();
         let is_exact = self.is_calm() && self.plan.upheavals.is_empty() && self.ledger.excuses.is_empty();
         let is_wrong = |(id, sent): &(usize, &Sent)| match dead.contains(id) {
             true => is_exact && sent.is_acknowledged,
             false => sent.is_ended && !sent.is_acknowledged && self.is_owed(sent),
         };
-        if let Some((id, sent)) = self.ledger.sent.iter().enumerate().find(is_wrong) {
-            let what =
-                if dead.contains(&id) { "was acknowledged, and is a" } else { "was given up, and is no" };
-            self.ledger.fail(format!("{} at {} {what} dead letter", sent.queue, sent.offset));
-        }
+        let (id, sent) = self.ledger.sent.iter().enumerate().find(is_wrong)?;
+        let what = if dead.contains(&id) { "was acknowledged, and is a" } else { "was given up, and is no" };
+        Some(format!("{} at {} {what} dead letter", sent.queue, sent.offset))
     }
 
     fn broker_names(&self) -> Vec<String> {

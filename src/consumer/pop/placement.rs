@@ -133,6 +133,8 @@ enum Spot {
     Store(i64, Previous),
     Pull(i64, Previous),
     Bookmark(Bookmark),
+    /// A broker drops the offset with its topic, which may have been made again before the pull.
+    Confirm,
     Done,
 }
 
@@ -270,7 +272,7 @@ impl Placement {
         };
         let (queue, prober) = (setting.queue(id), searching_group(cx));
         Some(match spot {
-            Spot::ReadOffset => offsets::query(group, &queue),
+            Spot::ReadOffset | Spot::Confirm => offsets::query(group, &queue),
             Spot::ReadBookmark { .. } => offsets::query(group, &Bookmark::queue(group, &queue)),
             Spot::Check { bookmark, .. } => Target::Record(bookmark.offset).request(prober, &queue),
             Spot::Search { search, .. } => search.question().request(prober, &queue),
@@ -526,7 +528,11 @@ fn next_spot(
                 false => Spot::Bookmark(previous.map_or(Bookmark::NONE, |found| found.bookmark)),
             }
         }
-        Spot::Bookmark(_) => reply.success(address).map(|_| Spot::Done)?,
+        Spot::Bookmark(_) => reply.success(address).map(|_| Spot::Confirm)?,
+        Spot::Confirm => match offsets::stored(reply, address)? {
+            Some(_) => Spot::Done,
+            None => go_back(setting.start_ms(cx), cx),
+        },
         Spot::Read { .. } | Spot::Done => spot,
     })
 }

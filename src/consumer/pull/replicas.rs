@@ -31,6 +31,8 @@ struct Replica {
     node: Home,
     /// The commit that the last copy was made of, and whether the replica took all of it.
     tried: Option<(CopiedCommit, bool)>,
+    /// A commit that lay past the replica's end. It is tried again, since newer ones may always lie past it too.
+    awaited: Option<CopiedCommit>,
     /// When the copy that is under way began.
     began: Option<Time>,
     due: Time,
@@ -74,6 +76,8 @@ impl Replicas {
     ) -> bool {
         let mut is_done = true;
         for replica in &mut self.0 {
+            replica.awaited.take_if(|old| is_last || old.offset > commit.offset || old.stamp != commit.stamp);
+            let commit = replica.awaited.unwrap_or(commit);
             let is_wanted = match replica.tried {
                 _ if replica.began.is_some() => false,
                 Some((tried, true)) if tried == commit => false,
@@ -102,7 +106,7 @@ impl Replicas {
             |replica: &&mut Replica| replica.node.address == *address && replica.node.since == request.since;
         let Some(replica) = self.0.iter_mut().find(is_asked) else { return };
         let answer = result.and_then(|reply| match request.step {
-            CopyStep::ReadBookmark => offsets::stored(reply, address),
+            CopyStep::ReadBookmark | CopyStep::ReadOffset => offsets::stored(reply, address),
             CopyStep::ReadEnd => offsets::answer(reply, address).map(Some),
             _ => reply.success(address).map(|_| None),
         });
@@ -119,7 +123,15 @@ impl Replicas {
 
 impl Replica {
     fn new(node: Home) -> Replica {
-        Replica { node, tried: None, began: None, due: Time::ZERO, has_bookmark: None, offset: None }
+        Replica {
+            node,
+            tried: None,
+            awaited: None,
+            began: None,
+            due: Time::ZERO,
+            has_bookmark: None,
+            offset: None,
+        }
     }
 
     fn send(
@@ -135,6 +147,7 @@ impl Replica {
         let (address, place) = (&self.node.address, Bookmark::queue(cx.member.group(), queue));
         match step {
             CopyStep::ReadBookmark => brokers.query_offset(address, &place, request, cx),
+            CopyStep::ReadOffset => brokers.query_offset(address, queue, request, cx),
             CopyStep::ReadEnd => brokers.outbox.send(address, offsets::queue_end(queue), request),
             CopyStep::WriteOffset { offset, .. } => {
                 brokers.update_offset(address, queue, offset, request, cx)
@@ -158,6 +171,10 @@ impl Replica {
             (CopyStep::ReadBookmark, Ok(value)) => {
                 let bookmark = value.and_then(|value| Bookmark::decode(value, topic, commit.stamp));
                 self.has_bookmark = Some(is_real(bookmark));
+                After::Step(if is_real(bookmark) { CopyStep::ReadOffset } else { CopyStep::ReadEnd })
+            }
+            (CopyStep::ReadOffset, stored) => {
+                self.offset = stored.ok().map(|offset| offset.unwrap_or(0));
                 After::Step(CopyStep::ReadEnd)
             }
             (CopyStep::ReadEnd, end) => match self.offset_to_copy(commit, end) {
@@ -196,10 +213,15 @@ impl Replica {
         }
     }
 
-    fn offset_to_copy(&self, commit: CopiedCommit, end: Answer) -> Option<i64> {
+    fn offset_to_copy(&mut self, commit: CopiedCommit, end: Answer) -> Option<i64> {
         let is_new = self.tried.is_none_or(|(tried, _)| tried != commit);
         let vouched = commit.bookmark.map(|bookmark| bookmark.offset + 1);
+        self.awaited =
+            matches!(end, Ok(Some(end)) if vouched.is_some_and(|vouched| end < vouched)).then_some(commit);
+        let may_move_on = |end| self.has_bookmark == Some(true) && self.offset.is_none_or(|old| old < end);
         match end {
+            // Its end has no bookmark, and the older one would vouch for it even after the replica lost messages.
+            Ok(Some(end)) if self.awaited.is_some() && may_move_on(end) => None,
             Ok(Some(end)) if is_new => Some(commit.offset.min(end)),
             // A replica that grows while the commit stands may be taking sends as the new master. The bookmark would
             // show that.
@@ -219,28 +241,21 @@ mod tests {
 
     /// The writes of a first copy of offset 10 to a replica that has `stored` and ends at `end`.
     fn writes(stored: Option<Bookmark>, bookmark: Option<Bookmark>, end: i64) -> Vec<CopyStep> {
-        writes_over(None, stored, bookmark, end)
-    }
-
-    fn writes_over(
-        known_offset: Option<i64>,
-        stored: Option<Bookmark>,
-        bookmark: Option<Bookmark>,
-        end: i64,
-    ) -> Vec<CopyStep> {
         let node = Home { address: "replica".into(), since: Time::ZERO, is_master: false, is_5: true };
-        let mut replica = Replica { offset: known_offset, ..Replica::new(node) };
+        let mut replica = Replica::new(node);
         let commit = CopiedCommit { offset: 10, bookmark, stamp: Stamp::PLAIN };
         let (mut after, mut steps) = (After::Step(ReadBookmark), Vec::new());
         while let After::Step(step) = after {
             let answer = match step {
                 ReadBookmark => stored.map(|stored| stored.encode("orders", Stamp::PLAIN)),
+                ReadOffset => stored.map(|stored| stored.offset + 1),
                 _ => Some(end),
             };
             after = replica.after(&CopyRequest { since: Time::ZERO, commit, step }, "orders", Ok(answer));
             steps.push(step);
         }
-        steps.split_off(2)
+        steps.retain(|step| !matches!(step, ReadBookmark | ReadOffset | ReadEnd));
+        steps
     }
 
     fn at(offset: i64) -> Option<Bookmark> {
@@ -264,11 +279,13 @@ mod tests {
 
     #[test]
     fn a_bookmark_goes_ahead_where_the_offset_only_moves_on() {
-        assert_eq!(writes_over(Some(3), at(2), at(9), 10)[0], WriteBookmarkFirst { offset: 10 });
-        assert_eq!(
-            writes_over(Some(600), at(599), at(9), 10)[0],
-            WriteOffset { offset: 10, has_bookmark: false }
-        );
+        assert_eq!(writes(at(2), at(9), 10)[0], WriteBookmarkFirst { offset: 10 });
+        assert_eq!(writes(at(599), at(9), 10)[0], WriteOffset { offset: 10, has_bookmark: false });
+    }
+
+    #[test]
+    fn a_replica_that_lags_keeps_the_offset_that_its_bookmark_vouches_for() {
+        assert_eq!(writes(at(2), at(9), 6), []);
     }
 
     #[test]

@@ -124,6 +124,7 @@ pub(in crate::consumer) struct CopiedCommit {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::consumer) enum CopyStep {
     ReadBookmark,
+    ReadOffset,
     ReadEnd,
     /// An offset past its bookmark would be believed whatever the queue holds there, so the bookmark goes ahead.
     WriteBookmarkFirst {
