@@ -100,7 +100,13 @@ class Trial:
         """The handlers' calls by their start: all, or those for one message."""
         return [call for call in self.members.messages() if key in ("", call["keys"])]
 
-    def expect(self, keys: Iterable[str], member: Member | None = None, since_us: int = 0) -> None:
+    def expect(
+        self,
+        keys: Iterable[str],
+        member: Member | None = None,
+        since_us: int = 0,
+        timeout: float = 60,
+    ) -> None:
         """Waits until each is acknowledged, by `member` if it is given, or says how many are not."""
         wanted = set(keys)
 
@@ -109,7 +115,7 @@ class Trial:
             return wanted - acknowledged(call for call in calls if call["end_us"] >= since_us)
 
         with suppress(TimeoutError):
-            wait_until(lambda: not lost(), "every message")
+            wait_until(lambda: not lost(), "every message", timeout)
         if missing := lost():
             raise AssertionError(f"{len(missing)} of {len(wanted)} never came: {self.troubles()}")
 

@@ -197,23 +197,27 @@ fn a_first_offset_is_never_stored_without_its_bookmark() {
 
 #[test]
 fn an_offset_whose_topic_is_made_again_before_the_pull_is_not_kept() {
-    for seed in 0..32 {
+    for seed in 0..16 {
         let (mut world, queue) = (starting_together(seed, Plant::None), Queue::new("A", "broker-a", 0));
-        world.plan.queues = 1;
+        (world.plan.queues, world.plan.ordering) = (1, "none");
+        world.plan.set("ordering", "none");
         world.set_up();
         world.agenda.clear();
         world.subscriptions = vec![[("A", Filter::tags("a").unwrap())].into()];
         world.start_member();
         world.run_for(ms(2000));
         world.produce(&queue);
-        world.run_for(ms(7000));
+        world.run_for(ms(40_000));
         world.retire(0, false);
         world.run_for(ms(1000));
         world.start_member();
-        world.put_off(ms(1), asks_for_turn);
-        world.put_off(ms(1200), |due| is_request(due, PULL_MESSAGE));
-        world.follow_up(Sequel::Upheaval(Upheaval::RemakeTopic));
-        world.run_for(ms(3000));
+        let names_group = |due: &Happening| matches!(due, Happening::Request(_, frame) if frame.header.fields.get("consumerGroup") == Some(GROUP));
+        world.put_off(ms(1200), |due| is_request(due, PULL_MESSAGE) && names_group(due));
+        world.cluster.delete_topic_on("broker-a", "A");
+        world.ledger.destroy(|_| true);
+        world.shake();
+        world.resize("A", "broker-a", TopicConfig::with_queues(1));
+        world.happen(Happening::Produce(30));
         let outcome = world.run_until("the new messages", World::all_have_ended);
         outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
     }

@@ -343,7 +343,8 @@ def a_pull_member_stays_away_from_a_frozen_java_member_that_pops(trial):
     finally:
         java.process.send_signal(signal.SIGCONT)
     assert "does not say that it pulls" in reason
-    trial.expect(trial.send(100), java)
+    # As it thaws, Java may close a connection with a POP on it. That message is hidden for a minute.
+    trial.expect(trial.send(100), java, timeout=100)
     assert member.events("message") == []
 
 
