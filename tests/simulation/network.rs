@@ -219,10 +219,10 @@ impl World {
                     self.shake();
                 }
             }
-            (request::PULL_MESSAGE, _) => {
-                if frame.header.fields.get("topic").is_some_and(|name| !name.starts_with('%')) {
-                    self.excuse_placing(member);
-                }
+            (request::PULL_MESSAGE, _)
+                if frame.header.fields.get("topic").is_some_and(|name| !name.starts_with('%')) =>
+            {
+                self.excuse_placing(member);
             }
             (request::LOCK_BATCH_MQ, Plant::IgnoreLocks) => {
                 let granted = serde_json::from_slice::<LockRequest>(&frame.body).unwrap().mq_set;
