@@ -22,7 +22,7 @@ use std::panic::RefUnwindSafe;
 
 use network::Plant;
 use plan::{Plan, Weather};
-use world::{Happening, World};
+use world::World;
 
 use crate::time::ms;
 use crate::wire::filter::Filter;
@@ -99,13 +99,10 @@ fn a_member_that_may_ask_hears_of_a_change_in_one_that_may_not() {
             upheavals: vec![upheaval::Upheaval::Deploy],
             topics: vec!["A"],
             queues: 4,
-            options: Vec::new(),
-            ordering: "none",
-            ..Plan::of_group(seed, Weather::Calm)
+            ..Plan::of_defaults(seed)
         };
         let mut world = World::new(plan, Plant::None, false);
-        world.set_up();
-        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.set_up_traffic();
         world.subscriptions = vec![[("A", Filter::tags("a").unwrap())].into()];
         (0..2).for_each(|_| world.start_member());
         let start = world.now;
@@ -120,15 +117,9 @@ fn a_member_that_may_ask_hears_of_a_change_in_one_that_may_not() {
 #[test]
 fn members_behind_relays_that_start_together_on_an_empty_topic_repeat_nothing() {
     for seed in 0..8 {
-        let plan = Plan {
-            has_relays: true,
-            options: Vec::new(),
-            ordering: "none",
-            ..Plan::of_group(seed, Weather::Calm)
-        };
+        let plan = Plan { has_relays: true, ..Plan::of_defaults(seed) };
         let mut world = World::new(plan, Plant::None, false);
-        world.set_up();
-        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.set_up_traffic();
         (0..3).for_each(|_| world.start_member());
         let end = world.now + ms(5000);
         let outcome =

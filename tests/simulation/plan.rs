@@ -126,6 +126,10 @@ impl Plan {
         }
     }
 
+    pub fn of_defaults(seed: u64) -> Plan {
+        Plan { options: Vec::new(), ordering: "none", ..Plan::of_group(seed, Weather::Calm) }
+    }
+
     pub fn of_upheavals(seed: u64) -> Plan {
         use Upheaval::*;
         let weather = if seed.is_multiple_of(4) { Weather::Stormy } else { Weather::Calm };

@@ -43,8 +43,7 @@ fn asks_for_turn(due: &Happening) -> bool {
 fn a_member_that_froze_while_it_placed_the_group_does_not_take_it_back() {
     for seed in 0..8 {
         let mut world = starting_together(seed, Plant::None);
-        world.set_up();
-        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.set_up_traffic();
         world.subscriptions = vec![[("A", Filter::All)].into()];
         world.start_member();
         world.put_off(ms(1), asks_for_turn);
@@ -77,8 +76,7 @@ fn a_member_that_has_the_turn_does_not_wait_for_peers_that_joined_meanwhile() {
 fn a_member_that_has_not_heard_of_the_steward_does_not_place_the_group_again() {
     for seed in 0..24 {
         let mut world = starting_together(seed, Plant::None);
-        world.set_up();
-        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.set_up_traffic();
         world.subscriptions = vec![[("A", Filter::All)].into()];
         world.start_member();
         world.put_off(ms(2500), asks_for_turn);
@@ -93,18 +91,22 @@ fn a_member_that_has_not_heard_of_the_steward_does_not_place_the_group_again() {
     }
 }
 
+/// Closes the first member while such a request is late, and says whether none was left on its way.
+fn close_waits_for(world: &mut World, is_chosen: impl Fn(&Happening) -> bool) -> bool {
+    world.put_off(ms(300), &is_chosen);
+    world.retire(0, false);
+    world.run_until("the member to close", |world| world.members[0].host.is_none()).unwrap();
+    !world.agenda.values().any(is_chosen)
+}
+
 #[test]
 fn a_member_that_closes_while_it_places_the_group_leaves_no_write_behind() {
     for seed in 0..8 {
         let mut world = starting_together(seed, Plant::None);
-        world.set_up();
-        world.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+        world.set_up_traffic();
         world.start_member();
         let is_write = |due: &Happening| is_request(due, UPDATE_CONSUMER_OFFSET);
-        world.put_off(ms(300), is_write);
-        world.retire(0, false);
-        world.run_until("the member to close", |world| world.members[0].host.is_none()).unwrap();
-        assert!(!world.agenda.values().any(is_write), "seed {seed}");
+        assert!(close_waits_for(&mut world, is_write), "seed {seed}");
     }
 }
 
@@ -112,16 +114,12 @@ fn a_member_that_closes_while_it_places_the_group_leaves_no_write_behind() {
 fn a_member_that_closes_leaves_no_claim_behind() {
     for seed in 0..8 {
         let mut world = starting_together(seed, Plant::None);
-        world.set_up();
-        world.agenda.clear();
+        world.set_up_topics();
         (0..2).for_each(|_| world.start_member());
         world.run_for(ms(5000));
         world.retire(1, false);
         let is_claim = |due: &Happening| writes_to(due, &Steward::queue(GROUP, "A", "broker-a"));
-        world.put_off(ms(300), is_claim);
-        world.retire(0, false);
-        world.run_until("the member to close", |world| world.members[0].host.is_none()).unwrap();
-        assert!(!world.agenda.values().any(is_claim), "seed {seed}");
+        assert!(close_waits_for(&mut world, is_claim), "seed {seed}");
     }
 }
 
@@ -130,8 +128,7 @@ fn an_added_queue_that_only_a_filter_has_read_is_not_trusted_after_a_crash() {
     for seed in 0..32 {
         let (mut world, added) = (starting_together(seed, Plant::None), Queue::new("A", "broker-a", 1));
         world.plan.queues = 1;
-        world.set_up();
-        world.agenda.clear();
+        world.set_up_topics();
         world.subscriptions = vec![[("A", Filter::tags("a").unwrap())].into()];
         world.start_member();
         world.run_for(ms(2000));
@@ -163,8 +160,7 @@ fn messages_soon_find_the_one_member_that_wants_them_although_it_asks_for_few() 
         world.plan.ordering = "none";
         world.plan.set("ordering", "none");
         world.plan.pop = Some(PopPlan::default());
-        world.set_up();
-        world.agenda.clear();
+        world.set_up_topics();
         for tags in ["a", "a", "a", "b || c"] {
             world.subscriptions.push([("A", Filter::tags(tags).unwrap())].into());
             world.start_member();
@@ -184,8 +180,7 @@ fn a_first_offset_is_never_stored_without_its_bookmark() {
     for seed in 0..8 {
         let (mut world, queue) = (starting_together(seed, Plant::None), Queue::new("A", "broker-a", 0));
         world.plan.queues = 1;
-        world.set_up();
-        world.agenda.clear();
+        world.set_up_topics();
         world.produce(&queue);
         world.run_for(ms(1000));
         world.start_member();
@@ -201,8 +196,7 @@ fn an_offset_whose_topic_is_made_again_before_the_pull_is_not_kept() {
         let (mut world, queue) = (starting_together(seed, Plant::None), Queue::new("A", "broker-a", 0));
         (world.plan.queues, world.plan.ordering) = (1, "none");
         world.plan.set("ordering", "none");
-        world.set_up();
-        world.agenda.clear();
+        world.set_up_topics();
         world.subscriptions = vec![[("A", Filter::tags("a").unwrap())].into()];
         world.start_member();
         world.run_for(ms(2000));
@@ -246,8 +240,7 @@ fn an_ordered_message_that_lapses_with_an_earlier_one_waits_for_its_own_renewal(
         for (name, value) in [("ordering", "queue"), ("batch_size", "4"), ("invisible_time_ms", "3000")] {
             world.plan.set(name, value);
         }
-        world.set_up();
-        world.agenda.clear();
+        world.set_up_topics();
         world.start_member();
         world.run_until("the group to be placed", |world| !world.begun.is_empty()).unwrap();
         world.happen(Happening::Produce(40));

@@ -216,6 +216,18 @@ impl World {
         self.schedule(ms(BUSY_MS), Happening::Produce(1));
     }
 
+    /// For a test that starts and stops the members itself.
+    pub fn set_up_traffic(&mut self) {
+        self.set_up();
+        self.agenda.retain(|_, due| matches!(due, Happening::Produce(_)));
+    }
+
+    /// For one that sends the messages too.
+    pub fn set_up_topics(&mut self) {
+        self.set_up();
+        self.agenda.clear();
+    }
+
     fn set_up_upheavals(&mut self) {
         self.ledger.has_filters = true;
         if self.plan.random.bool() {

@@ -147,7 +147,25 @@ enum Previous {
     Checked(Bookmark),
 }
 
+/// What a queue has before an offset.
+enum Before {
+    Record(Bookmark),
+    Nothing,
+    /// The queue ends earlier, or has another record than was known.
+    Belied,
+}
+
 impl Previous {
+    /// `probe` asked for the record before `offset`.
+    fn judge(self, offset: i64, probe: &Probe) -> Before {
+        match probe.found.filter(|found| found.bookmark.offset == offset - 1) {
+            _ if offset > probe.max_offset => Before::Belied,
+            Some(found) if self.is_belied_by(found) => Before::Belied,
+            Some(found) => Before::Record(found.bookmark),
+            None => Before::Nothing,
+        }
+    }
+
     fn is_belied_by(self, found: Found) -> bool {
         match self {
             Previous::Unknown => false,
@@ -505,15 +523,12 @@ fn next_spot(
         }
         Spot::FindFirstBookmark(offset, known) => {
             let probe = Probe::parse(&reply, offset - 1, address)?;
-            match probe.found.filter(|found| found.bookmark.offset == offset - 1) {
-                previous
-                    if offset > probe.max_offset
-                        || previous.is_some_and(|found| known.is_belied_by(found)) =>
-                {
+            match known.judge(offset, &probe) {
+                Before::Belied => {
                     Spot::Search { search: Search::new(setting.start_ms(cx)), has_offset: false }
                 }
-                Some(found) => Spot::StoreFirstBookmark(offset, found.bookmark),
-                None => Spot::Store(offset, known),
+                Before::Record(bookmark) => Spot::StoreFirstBookmark(offset, bookmark),
+                Before::Nothing => Spot::Store(offset, known),
             }
         }
         Spot::StoreFirstBookmark(offset, bookmark) => {
@@ -522,10 +537,10 @@ fn next_spot(
         Spot::Store(offset, known) => reply.success(address).map(|_| Spot::Pull(offset, known))?,
         Spot::Pull(offset, known) => {
             let probe = Probe::parse(&reply, offset - 1, address)?;
-            let previous = probe.found.filter(|found| found.bookmark.offset == offset - 1);
-            match offset > probe.max_offset || previous.is_some_and(|found| known.is_belied_by(found)) {
-                true => go_back(setting.start_ms(cx), cx),
-                false => Spot::Bookmark(previous.map_or(Bookmark::NONE, |found| found.bookmark)),
+            match known.judge(offset, &probe) {
+                Before::Belied => go_back(setting.start_ms(cx), cx),
+                Before::Record(bookmark) => Spot::Bookmark(bookmark),
+                Before::Nothing => Spot::Bookmark(Bookmark::NONE),
             }
         }
         Spot::Bookmark(_) => reply.success(address).map(|_| Spot::Confirm)?,
