@@ -1,5 +1,6 @@
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.client.producer.LocalTransactionState;
 import org.apache.rocketmq.client.producer.TransactionListener;
 import org.apache.rocketmq.client.producer.TransactionMQProducer;
@@ -28,6 +29,8 @@ public final class Transactor implements TransactionListener {
         for (String keys : peer.text("keys").split(",")) {
             producer.sendMessageInTransaction(new Message(peer.text("topic"), "", keys, new byte[10_000]), null);
         }
+        // A proxy forgets a group when its last known producer leaves, and the first heartbeat may be a second away.
+        MQClientManager.getInstance().getOrCreateMQClientInstance(producer).sendHeartbeatToAllBrokerWithLock();
         peer.log(Peer.event("started"));
         peer.awaitStop(1, TimeUnit.DAYS);
         producer.shutdown();
