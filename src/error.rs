@@ -82,6 +82,8 @@ pub struct Error {
     code: ErrorCode,
     message: String,
     possibly_stored: bool,
+    /// The client itself closed the connection under the request, which is nothing to report.
+    is_own_doing: bool,
 }
 
 /// The result of any call that can fail.
@@ -89,7 +91,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub(crate) fn new(code: ErrorCode, message: impl AsRef<str>) -> Error {
-        Error { code, message: printable(message.as_ref()), possibly_stored: false }
+        Error { code, message: printable(message.as_ref()), possibly_stored: false, is_own_doing: false }
     }
 
     /// Says what was being done when this happened.
@@ -99,6 +101,14 @@ impl Error {
 
     pub(crate) fn with_possibly_stored(self, possibly_stored: bool) -> Error {
         Error { possibly_stored, ..self }
+    }
+
+    pub(crate) fn with_own_doing(self, is_own_doing: bool) -> Error {
+        Error { is_own_doing, ..self }
+    }
+
+    pub(crate) fn is_own_doing(&self) -> bool {
+        self.is_own_doing
     }
 
     /// The kind of failure.

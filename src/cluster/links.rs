@@ -14,6 +14,7 @@ use crate::time::{Time, Timer, back_off, ms};
 use crate::wire::codes::{request, response};
 use crate::wire::{Frame, FrameReader, Header, HeaderFormat, Inbound, Outbound, Signer};
 
+const CLOSED_ON_PURPOSE: &str = "the connection was closed by this client";
 const RECONNECT_FIRST: Duration = ms(50);
 const RECONNECT_LONGEST: Duration = ms(1000);
 const CONNECT_TIMEOUT: Duration = ms(10_000);
@@ -165,12 +166,7 @@ impl<T> Links<T> {
     }
 
     pub fn disconnect(&mut self, address: &str, now: Time) {
-        self.drop_connection(
-            connection_of(address),
-            ErrorCode::BrokerUnreachable,
-            "the connection was closed by this client",
-            now,
-        );
+        self.drop_connection(connection_of(address), ErrorCode::BrokerUnreachable, CLOSED_ON_PURPOSE, now);
     }
 
     /// Takes what the driver saw. `admit` is shown each reply's tag, header and body length, and says how
@@ -371,7 +367,8 @@ impl<T> Links<T> {
         } else {
             "cannot connect to"
         };
-        let error = Error::new(code, format!("{what} {address}: {why}"));
+        let error =
+            Error::new(code, format!("{what} {address}: {why}")).with_own_doing(why == CLOSED_ON_PURPOSE);
         let mut failed: Vec<i32> =
             self.pending.iter().filter(|entry| *entry.1.link == *address).map(|entry| *entry.0).collect();
         failed.sort_unstable();

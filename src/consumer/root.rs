@@ -28,12 +28,15 @@ use crate::flow::budget::Budget;
 use crate::health::Health;
 use crate::machine::{Address, Input, Machine, Output};
 use crate::queue::Queue;
-use crate::time::{Time, Timer};
+use crate::time::{Time, Timer, ms};
 use crate::wire::bodies::offset_table;
 use crate::wire::codes::{request, response};
 use crate::wire::filter::Filter;
 use crate::wire::reports::{Skipping, asking};
 use crate::wire::{Frame, Header};
+
+/// A pass that comes this much later than it was asked for shows that the process has stood still.
+const FROZEN_AFTER: Duration = ms(1000);
 
 /// Whose request it was.
 enum Tag {
@@ -57,6 +60,8 @@ pub(crate) struct Core {
     group_due: Time,
     /// By when the host will call `advance`.
     deadline: Time,
+    /// The same as the last pass left it. A call may set `deadline` into the past.
+    expected_pass: Time,
     started_at: Time,
     /// How many waiting polls `pops` has allowed for. One that was woken in vain and waits again is no new demand.
     known_polls: u32,
@@ -87,6 +92,7 @@ impl Core {
             effects: Vec::new(),
             group_due: now,
             deadline: now,
+            expected_pass: Time::NEVER,
             started_at: now,
             known_polls: 0,
         }
@@ -755,6 +761,10 @@ impl Machine for Core {
 
     fn advance(&mut self, now: Time) -> Time {
         let mut timer = Timer::new(now);
+        if self.expected_pass + FROZEN_AFTER < now {
+            self.sources.pulls.handle_thaw(&mut self.memory, &mut self.common.context(now));
+            self.follow_queues(now);
+        }
         while let Some(event) = self.cluster.poll_event(now) {
             self.handle_event(event, now);
         }
@@ -784,6 +794,7 @@ impl Machine for Core {
         let parts_due =
             self.group_due.min(self.sources.pulls.next_deadline(now)).min(self.dispatcher.next_deadline());
         self.deadline = timer.next.min(parts_due).min(self.sources.pops.next_deadline());
+        self.expected_pass = self.deadline.max(now);
         self.deadline
     }
 

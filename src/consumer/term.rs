@@ -30,8 +30,15 @@ pub(super) enum TermQuestion {
 }
 
 impl TermQuestion {
-    /// Long, since asking again would add to the work of a broker that is behind with these.
-    pub const TIMEOUT: Duration = ms(20_000);
+    /// The least time that it is waited for.
+    pub fn patience(self) -> Duration {
+        match self {
+            // An ordinary read, which peers may be waiting for.
+            TermQuestion::Stored => Duration::ZERO,
+            // Asking again would add to the work of a broker that is behind with these.
+            _ => ms(20_000),
+        }
+    }
 
     /// Of `queue`, only the topic and the broker count.
     pub fn request(self, group: &str, queue: &Queue) -> Frame {

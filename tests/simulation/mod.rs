@@ -14,6 +14,7 @@ mod plan;
 mod pop;
 mod pop_stories;
 mod receipts;
+mod thaws;
 mod transactions;
 mod upheaval;
 mod world;
@@ -22,9 +23,10 @@ use std::panic::RefUnwindSafe;
 
 use network::Plant;
 use plan::{Plan, Weather};
-use world::World;
+use world::{Happening, World};
 
 use crate::time::ms;
+use crate::wire::codes::request::QUERY_CONSUMER_OFFSET;
 use crate::wire::filter::Filter;
 
 fn number_from(variable: &str) -> Option<u64> {
@@ -125,6 +127,21 @@ fn members_behind_relays_that_start_together_on_an_empty_topic_repeat_nothing() 
         let outcome =
             world.run_until("the first messages", |world| world.now >= end && world.all_have_ended());
         outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    }
+}
+
+#[test]
+fn a_member_that_leaves_and_is_back_at_once_does_not_report_the_connection_that_it_closed() {
+    for seed in 0..8 {
+        let mut world = World::new(Plan::of_defaults(seed), Plant::None, false);
+        world.set_up_topics();
+        world.start_member();
+        let reads_offset = |due: &Happening| matches!(due, Happening::Request(_, frame) if frame.header.fields.get("topic") == Some("A") && frame.header.code == QUERY_CONSUMER_OFFSET);
+        world.put_off(ms(2500), reads_offset);
+        world.call(0, |core, _| core.leave());
+        world.put_off(ms(1), |due| matches!(due, Happening::HungUp(_)));
+        world.happen(Happening::Rejoin(0));
+        world.run_for(ms(5000));
     }
 }
 

@@ -73,6 +73,21 @@ fn a_member_that_has_the_turn_does_not_wait_for_peers_that_joined_meanwhile() {
 }
 
 #[test]
+fn one_lost_reply_does_not_make_a_turn_outlast_the_patience_of_peers() {
+    for seed in 0..8 {
+        let mut world = starting_together(seed, Plant::None);
+        world.set_up_traffic();
+        world.start_member();
+        world.put_off(ms(1), asks_for_turn);
+        world.cluster.script("broker-a", QUERY_CONSUMER_OFFSET, 1, Fault::NoReply).unwrap();
+        world.shake();
+        let start = world.now;
+        world.run_until("a message", |world| world.ledger.sent.iter().any(|sent| sent.is_ended)).unwrap();
+        assert!(world.now - start < ms(10_000), "seed {seed} took {:?}", world.now - start);
+    }
+}
+
+#[test]
 fn a_member_that_has_not_heard_of_the_steward_does_not_place_the_group_again() {
     for seed in 0..24 {
         let mut world = starting_together(seed, Plant::None);

@@ -52,13 +52,6 @@ pub(super) enum Question {
     Queue(i32),
 }
 
-impl Question {
-    pub fn timeout(self, cx: &Context<'_>) -> Duration {
-        let least = cx.options.request_timeout_ms;
-        if self == Question::Term { least.max(TermQuestion::TIMEOUT) } else { least }
-    }
-}
-
 /// What is placed, and what is known of it.
 pub(super) struct Setting<'a> {
     /// The topic and the broker.
@@ -233,13 +226,22 @@ impl Placement {
         writes && !self.in_flight.is_empty()
     }
 
-    /// Only a member that was frozen reads a reply after its timeout. Its peers may have gone on without it.
-    pub fn has_overslept(&self, question: Question, cx: &Context<'_>) -> bool {
-        self.last_asked_at + question.timeout(cx) < cx.now
+    fn timeout(&self, question: Question, cx: &Context<'_>) -> Duration {
+        let about_term = self.term.next_question.filter(|_| question == Question::Term);
+        about_term.map_or(Duration::ZERO, TermQuestion::patience).max(cx.options.request_timeout_ms)
     }
 
-    /// The requests to send now.
-    pub fn pursue(&mut self, setting: &Setting<'_>, cx: &mut Context<'_>) -> Vec<(Question, Frame)> {
+    /// Only a member that was frozen reads a reply after its timeout. Its peers may have gone on without it.
+    pub fn has_overslept(&self, question: Question, cx: &Context<'_>) -> bool {
+        self.last_asked_at + self.timeout(question, cx) < cx.now
+    }
+
+    /// The requests to send now, with their timeouts.
+    pub fn pursue(
+        &mut self,
+        setting: &Setting<'_>,
+        cx: &mut Context<'_>,
+    ) -> Vec<(Question, Frame, Duration)> {
         let is_each = |placement: &Placement, test: fn(&Spot) -> bool| placement.spots.values().all(test);
         match self.step {
             Step::WaitForSteward(until) if cx.is_due(until) => {
@@ -262,7 +264,9 @@ impl Placement {
         };
         let unasked = questions.into_iter().filter(|question| !self.in_flight.contains(question));
         let requests: Vec<_> = unasked
-            .filter_map(|question| Some((question, self.request(question, setting, cx)?)))
+            .filter_map(|question| {
+                Some((question, self.request(question, setting, cx)?, self.timeout(question, cx)))
+            })
             .take(IN_FLIGHT_MAX - self.in_flight.len())
             .collect();
         self.in_flight.extend(requests.iter().map(|request| request.0));

@@ -153,7 +153,7 @@ impl FilterCheck {
         });
         match outcome {
             Ok(()) => self.error = None,
-            // Leaving closes the connection under the request.
+            // A member that has left needs no answer.
             Err(_) if !cx.member.is_in_group() => {}
             Err(error) => {
                 self.backoff.fail(cx.now);

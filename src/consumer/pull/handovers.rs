@@ -149,6 +149,10 @@ impl Pulls {
         self.shared.announcer.answer(token).into_iter().for_each(|index| self.shared.agenda.touch(index));
     }
 
+    pub fn handle_thaw(&mut self, memory: &mut Memory, cx: &mut Context<'_>) {
+        self.update(self.all(), memory, |queue, env| queue.handle_thaw(env, cx));
+    }
+
     pub fn set_nodes(&mut self, nodes: Nodes) {
         let old = self.shared.brokers.nodes();
         let homes = |nodes: &Nodes| {

@@ -335,7 +335,7 @@ impl Origin {
     }
 
     fn report_failure(&mut self, topic: &Topic, broker: &str, error: Error, cx: &mut Context<'_>) {
-        // Leaving closes the connection under the request.
+        // A member that has left needs no answer.
         if cx.member.is_in_group() {
             let error = error.during(format_args!(
                 "reading the offsets that tell where the group began on {}",

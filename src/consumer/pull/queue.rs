@@ -404,10 +404,20 @@ impl ProcessQueue {
         if home != self.home {
             // A copy that is under way there would overwrite newer commits.
             home.iter().for_each(|home| self.replicas.forget(&home.address));
+            self.replicas.hold_back(cx.now);
             self.home = home;
             self.suspend("the connection to its broker was lost", env, cx);
         } else if needs_lock && cx.is_due(self.lock.allows_until()) {
             self.suspend("its lock could not be renewed", env, cx);
+        }
+    }
+
+    /// The process has stood still. Where no lock kept peers out meanwhile, a commit would set their offset back.
+    pub fn handle_thaw(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) {
+        self.replicas.hold_back(cx.now);
+        let has_lapsed = self.lock.granted_at().is_some_and(|granted| granted + LOCK_LASTS <= cx.now);
+        if has_lapsed || (self.lock.is_unfenced() && !self.is_on_master()) {
+            self.suspend("the process stood still while no lock kept others out", env, cx);
         }
     }
 

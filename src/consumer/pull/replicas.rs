@@ -35,6 +35,8 @@ struct Replica {
     awaited: Option<CopiedCommit>,
     /// When the copy that is under way began.
     began: Option<Time>,
+    /// That copy ends with its next reply.
+    is_called_off: bool,
     due: Time,
     /// Whether the replica has the bookmark of some message. None until it has been asked.
     has_bookmark: Option<bool>,
@@ -63,6 +65,14 @@ impl Replicas {
     /// Ends any copy to a node.
     pub fn forget(&mut self, address: &str) {
         self.0.retain(|replica| *replica.node.address != *address);
+    }
+
+    /// Holds copies back for a while. A replica may have become the master, and have newer commits by now.
+    pub fn hold_back(&mut self, now: Time) {
+        for replica in &mut self.0 {
+            replica.is_called_off = replica.began.is_some();
+            replica.due = now + COPY_INTERVAL;
+        }
     }
 
     /// Copies a commit where that is due, or if it `is_last`. Returns whether no copy is worth waiting for.
@@ -110,10 +120,13 @@ impl Replicas {
             CopyStep::ReadEnd => offsets::answer(reply, address).map(Some),
             _ => reply.success(address).map(|_| None),
         });
+        let is_called_off = std::mem::take(&mut replica.is_called_off);
         match replica.after(&request, &queue.topic, answer.map_err(|error| error.code())) {
-            After::Step(step) => replica.send((key, queue), request.commit, step, brokers, cx),
-            After::Done { is_whole } => {
-                replica.tried = Some((request.commit, is_whole));
+            After::Step(step) if !is_called_off => {
+                replica.send((key, queue), request.commit, step, brokers, cx)
+            }
+            after => {
+                replica.tried = Some((request.commit, after == After::Done { is_whole: true }));
                 replica.began = None;
                 replica.due = cx.now + COPY_INTERVAL;
             }
@@ -128,6 +141,7 @@ impl Replica {
             tried: None,
             awaited: None,
             began: None,
+            is_called_off: false,
             due: Time::ZERO,
             has_bookmark: None,
             offset: None,

@@ -225,8 +225,8 @@ impl PopQueue {
             (placement.number, requests, placement.is_done().then(|| setting.node.pop_members.clone()))
         });
         let Some((number, requests, done_among)) = pursued else { return };
-        for (question, frame) in requests {
-            self.send_within(frame, question.timeout(cx), Purpose::Placing(number, question), shared);
+        for (question, frame, timeout) in requests {
+            self.send_within(frame, timeout, Purpose::Placing(number, question), shared);
         }
         if let Some(members) = done_among {
             self.phase = Phase::flowing(members);

@@ -15,7 +15,7 @@ use crate::consumer::pull::shared::Env;
 use crate::consumer::pull::window::Window;
 use crate::consumer::pull::{Position, Stretch};
 use crate::consumer::search::Search;
-use crate::consumer::term::{Term, TermQuestion};
+use crate::consumer::term::Term;
 use crate::error::{Error, ErrorCode, Result};
 use crate::time::ms;
 use crate::wire::reports::Place;
@@ -154,7 +154,7 @@ impl ProcessQueue {
             let Some(question) = reading.term.get_or_insert(unread).next_question else { return };
             let frame = question.request(cx.member.group(), &self.queue);
             let request = Request::Queue(self.key, QueueRequest::Read(number, ReadPart::Term));
-            env.shared.brokers.outbox.send_within(&address.into(), frame, TermQuestion::TIMEOUT, request);
+            env.shared.brokers.outbox.send_within(&address.into(), frame, question.patience(), request);
         }
     }
 

@@ -1,0 +1,104 @@
+//! A member stands still while a peer takes over some of its queues. When it wakes, it must not set their offsets back.
+
+use super::network::Plant;
+use super::plan::Plan;
+use super::upheaval::{Sequel, Upheaval};
+use super::world::{GROUP, Happening, World};
+use crate::mock::Version;
+use crate::time::ms;
+use crate::wire::codes::request::GET_MAX_OFFSET;
+
+/// One member on a broker with a replica, with all that there is committed and copied.
+fn at_rest(seed: u64) -> World {
+    let mut plan = Plan::of_defaults(seed);
+    (plan.version, plan.brokers, plan.topics, plan.queues) = (Version::V5, 1, vec!["A"], 4);
+    plan.upheavals = vec![Upheaval::Failover];
+    let mut world = World::new(plan, Plant::None, false);
+    // The plan has given the broker its replica, and is to do no more.
+    world.plan.upheavals.clear();
+    world.set_up_topics();
+    world.start_member();
+    world.run_for(ms(1000));
+    fill_queues(&mut world);
+    world.run_for(ms(10_000));
+    world
+}
+
+fn fill_queues(world: &mut World) {
+    world.queues(|config| config.write).iter().for_each(|queue| world.produce(queue));
+}
+
+fn offsets(world: &World) -> Vec<Option<i64>> {
+    let queues = world.queues(|config| config.read);
+    queues.iter().map(|queue| world.cluster.committed_offset(GROUP, queue).unwrap()).collect()
+}
+
+fn stop_master(world: &mut World) {
+    world.shake();
+    world.cluster.stop("broker-a").unwrap();
+}
+
+fn freeze(world: &mut World, member: usize) {
+    world.shake();
+    world.members[member].backlog = Some(Vec::new());
+}
+
+/// A peer joins and gets further than the frozen member, which then wakes.
+fn assert_no_offset_falls(mut world: World, frozen: usize, seed: u64) {
+    let at_first = offsets(&world);
+    world.start_member();
+    fill_queues(&mut world);
+    world.run_for(ms(70_000));
+    let before = offsets(&world);
+    assert_ne!(before, at_first, "seed {seed}: the peer committed nothing");
+    world.thaw(frozen);
+    world.run_for(ms(10_000));
+    let after = offsets(&world);
+    assert!(before.iter().zip(&after).all(|(old, new)| old <= new), "seed {seed}: {before:?}, {after:?}");
+}
+
+#[test]
+fn a_copy_that_was_under_way_does_not_reach_the_new_master() {
+    for seed in 0..8 {
+        let mut world = at_rest(seed);
+        fill_queues(&mut world);
+        world.put_off(
+            ms(1),
+            |due| matches!(due, Happening::Request(_, frame) if frame.header.code == GET_MAX_OFFSET),
+        );
+        freeze(&mut world, 0);
+        world.run_for(ms(1000));
+        // It hangs, so the member sees no connection break.
+        world.wires.retain(|_, wire| wire.node != "broker-a");
+        stop_master(&mut world);
+        world.follow_up(Sequel::Promote("broker-a-slave".into()));
+        assert_no_offset_falls(world, 0, seed);
+    }
+}
+
+#[test]
+fn what_was_read_from_a_slave_is_not_committed_late() {
+    for seed in 0..8 {
+        let mut world = at_rest(seed);
+        world.retire(0, false);
+        world.run_for(ms(1000));
+        fill_queues(&mut world);
+        stop_master(&mut world);
+        world.start_member();
+        world.run_until("the slave's messages", World::all_have_ended).unwrap();
+        freeze(&mut world, 1);
+        world.follow_up(Sequel::Promote("broker-a-slave".into()));
+        assert_no_offset_falls(world, 1, seed);
+    }
+}
+
+#[test]
+fn nothing_is_committed_under_a_lock_that_has_lapsed() {
+    for seed in 0..8 {
+        let mut world = at_rest(seed);
+        fill_queues(&mut world);
+        world.run_until("the messages", World::all_have_ended).unwrap();
+        freeze(&mut world, 0);
+        assert_no_offset_falls(world, 0, seed);
+    }
+}
