@@ -82,8 +82,8 @@ pub struct Error {
     code: ErrorCode,
     message: String,
     possibly_stored: bool,
-    /// The client itself closed the connection under the request, which is nothing to report.
-    is_own_doing: bool,
+    /// False where the client has itself given up the request.
+    is_worth_reporting: bool,
 }
 
 /// The result of any call that can fail.
@@ -91,7 +91,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub(crate) fn new(code: ErrorCode, message: impl AsRef<str>) -> Error {
-        Error { code, message: printable(message.as_ref()), possibly_stored: false, is_own_doing: false }
+        Error { code, message: printable(message.as_ref()), possibly_stored: false, is_worth_reporting: true }
     }
 
     /// Says what was being done when this happened.
@@ -103,12 +103,12 @@ impl Error {
         Error { possibly_stored, ..self }
     }
 
-    pub(crate) fn with_own_doing(self, is_own_doing: bool) -> Error {
-        Error { is_own_doing, ..self }
+    pub(crate) fn not_worth_reporting(self) -> Error {
+        Error { is_worth_reporting: false, ..self }
     }
 
-    pub(crate) fn is_own_doing(&self) -> bool {
-        self.is_own_doing
+    pub(crate) fn is_worth_reporting(&self) -> bool {
+        self.is_worth_reporting
     }
 
     /// The kind of failure.

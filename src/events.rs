@@ -223,14 +223,14 @@ impl Events {
 
     /// Reports a failure that is being retried, unless its kind was lately reported of the same `subject`.
     pub(crate) fn recurring(&mut self, subject: &str, error: Error, now: Time) {
-        if !error.is_own_doing() && self.note_recurrence(subject, error.code(), now) {
+        if error.is_worth_reporting() && self.note_recurrence(subject, error.code(), now) {
             self.error(error, None);
         }
     }
 
     /// The same where the subject is a queue.
     pub(crate) fn recurring_about(&mut self, queue: &Queue, error: Error, now: Time) {
-        if !error.is_own_doing() && self.note_recurrence(&queue.to_string(), error.code(), now) {
+        if error.is_worth_reporting() && self.note_recurrence(&queue.to_string(), error.code(), now) {
             self.error(error, Some(queue));
         }
     }

@@ -14,7 +14,6 @@ use crate::time::{Time, Timer, back_off, ms};
 use crate::wire::codes::{request, response};
 use crate::wire::{Frame, FrameReader, Header, HeaderFormat, Inbound, Outbound, Signer};
 
-const CLOSED_ON_PURPOSE: &str = "the connection was closed by this client";
 const RECONNECT_FIRST: Duration = ms(50);
 const RECONNECT_LONGEST: Duration = ms(1000);
 const CONNECT_TIMEOUT: Duration = ms(10_000);
@@ -165,8 +164,8 @@ impl<T> Links<T> {
         self.links.get(connection_of(address)).is_some_and(|link| link.failures > 0)
     }
 
-    pub fn disconnect(&mut self, address: &str, now: Time) {
-        self.drop_connection(connection_of(address), ErrorCode::BrokerUnreachable, CLOSED_ON_PURPOSE, now);
+    pub fn disconnect(&mut self, address: &str, cause: Error, now: Time) {
+        self.drop_connection(connection_of(address), cause, now);
     }
 
     /// Takes what the driver saw. `admit` is shown each reply's tag, header and body length, and says how
@@ -189,12 +188,14 @@ impl<T> Links<T> {
         match input {
             Input::NameServers(_) => {}
             Input::Opened(_) => self.opened(&address, now),
-            Input::Closed(_, why) => self.drop_connection(&address, ErrorCode::BrokerUnreachable, &why, now),
-            Input::TlsRefused(_, why) => self.drop_connection(&address, ErrorCode::Tls, &why, now),
+            Input::Closed(_, why) => {
+                self.drop_connection(&address, Error::new(ErrorCode::BrokerUnreachable, why), now)
+            }
+            Input::TlsRefused(_, why) => self.drop_connection(&address, Error::new(ErrorCode::Tls, why), now),
             Input::Received(_, bytes, inbound) => *inbound = self.skim(&address, bytes, now, admit),
             Input::Copied(_, inbound) => {
                 if let Err(error) = self.receive(&address, inbound) {
-                    self.drop_connection(&address, error.code(), &format!("malformed frame: {error}"), now);
+                    self.drop_connection(&address, error.during("malformed frame"), now);
                 }
             }
         }
@@ -221,7 +222,11 @@ impl<T> Links<T> {
             link.connection.is_some() || !link.waiting.is_empty() || timer.now < link.retry_at + FORGET_AFTER
         });
         for address in silent {
-            self.drop_connection(&address, ErrorCode::BrokerUnreachable, "it has gone silent", timer.now);
+            self.drop_connection(
+                &address,
+                Error::new(ErrorCode::BrokerUnreachable, "it has gone silent"),
+                timer.now,
+            );
         }
     }
 
@@ -351,7 +356,7 @@ impl<T> Links<T> {
         }
     }
 
-    fn drop_connection(&mut self, address: &str, code: ErrorCode, why: &str, now: Time) {
+    fn drop_connection(&mut self, address: &str, cause: Error, now: Time) {
         let Some(link) = self.links.get_mut(address) else { return };
         let Some(connection) = link.connection.take() else { return };
         link.waiting.clear();
@@ -362,13 +367,12 @@ impl<T> Links<T> {
         if let Some(address) = self.addresses.remove(&connection.id) {
             self.events.push_back(LinkEvent::Lost { address });
         }
-        let what = if connection.open && code != ErrorCode::Tls {
+        let what = if connection.open && cause.code() != ErrorCode::Tls {
             "lost the connection to"
         } else {
             "cannot connect to"
         };
-        let error =
-            Error::new(code, format!("{what} {address}: {why}")).with_own_doing(why == CLOSED_ON_PURPOSE);
+        let error = cause.during(format_args!("{what} {address}"));
         let mut failed: Vec<i32> =
             self.pending.iter().filter(|entry| *entry.1.link == *address).map(|entry| *entry.0).collect();
         failed.sort_unstable();

@@ -103,8 +103,9 @@ impl<T> Cluster<T> {
         self.links.is_failing(address)
     }
 
-    pub fn disconnect(&mut self, address: &str, now: Time) {
-        self.links.disconnect(address, now);
+    /// Requests in flight fail with `cause`.
+    pub fn disconnect(&mut self, address: &str, cause: Error, now: Time) {
+        self.links.disconnect(address, cause, now);
     }
 
     /// Takes what the driver saw. `admit` is shown each reply's tag, header and body length, and says how

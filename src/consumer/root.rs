@@ -229,7 +229,8 @@ impl Core {
                 assign::Effect::Disconnect(address) => {
                     // A request that went out later would open the connection again.
                     self.send_requests(now);
-                    self.cluster.disconnect(&address, now);
+                    let cause = Error::new(ErrorCode::BrokerUnreachable, "the member has left this node");
+                    self.cluster.disconnect(&address, cause.not_worth_reporting(), now);
                 }
                 assign::Effect::RoutesInDoubt => {
                     cx.topics.iter().for_each(|topic| self.cluster.routes.refresh(&topic.name))

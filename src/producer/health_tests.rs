@@ -6,7 +6,8 @@ use super::idle::{DORMANT_MAX, IDLE_AFTER, SWEEP_INTERVAL};
 use super::rig::Rig;
 use super::*;
 use crate::error::ErrorCode::{self, *};
-use crate::mock::Fault;
+use crate::mock::logic::Layout;
+use crate::mock::{Fault, Version};
 use crate::wire::codes::request::{GET_KV_CONFIG, GET_ROUTEINFO_BY_TOPIC, HEART_BEAT};
 
 const SERVER: &str = "name-server-1";
@@ -138,6 +139,20 @@ fn one_way_messages_that_may_be_lost_are_an_event() {
     (0..2).for_each(|_| rig.accept(to("T"), Recipient::Nobody));
     rig.settle();
     assert_eq!(count(&events(&mut rig), "2 one-way messages may be lost"), 1);
+}
+
+#[test]
+fn so_are_those_that_a_replaced_master_had_not_confirmed() {
+    let layout = Layout { brokers: 1, slaves: 1, ..Layout::default() };
+    let mut rig = Rig::with(Version::V5, layout, "route_refresh_interval_ms=1000");
+    rig.call(to("T")).unwrap();
+    rig.run(ms(900));
+    rig.cluster.freeze("broker-a", rig.now).unwrap();
+    rig.accept(to("T"), Recipient::Nobody);
+    rig.run(ms(1));
+    rig.cluster.promote("broker-a-slave");
+    rig.settle();
+    assert_eq!(count(&events(&mut rig), "may be lost: lost the connection to"), 1);
 }
 
 #[test]

@@ -187,7 +187,8 @@ impl Sender {
             if let Some(old) =
                 old.filter(|old| present.is_some_and(|present| present != old) && !is_proxied(old))
             {
-                self.cluster.disconnect(&old, self.now);
+                let cause = Error::new(ErrorCode::BrokerUnreachable, "another master has taken its place");
+                self.cluster.disconnect(&old, cause, self.now);
             }
         }
         for address in topic.addresses() {

@@ -1,12 +1,18 @@
 //! A member stands still while a peer takes over some of its queues. When it wakes, it must not set their offsets back.
 
+use std::time::Duration;
+
 use super::network::Plant;
 use super::plan::Plan;
 use super::upheaval::{Sequel, Upheaval};
 use super::world::{GROUP, Happening, World};
 use crate::mock::Version;
 use crate::time::ms;
-use crate::wire::codes::request::GET_MAX_OFFSET;
+use crate::wire::Frame;
+use crate::wire::codes::request::{GET_MAX_OFFSET, UPDATE_CONSUMER_OFFSET};
+
+const BRIEFLY: Duration = ms(5000);
+const PAST_A_LOCK: Duration = ms(70_000);
 
 /// One member on a broker with a replica, with all that there is committed and copied.
 fn at_rest(seed: u64) -> World {
@@ -33,9 +39,23 @@ fn offsets(world: &World) -> Vec<Option<i64>> {
     queues.iter().map(|queue| world.cluster.committed_offset(GROUP, queue).unwrap()).collect()
 }
 
+fn is_commit(due: &Happening) -> bool {
+    let Happening::Request(_, Frame { header, .. }) = due else { return false };
+    let is_queue = header.fields.parse("queueId").is_ok_and(|id: i32| id < 4);
+    header.code == UPDATE_CONSUMER_OFFSET && header.fields.get("topic") == Some("A") && is_queue
+}
+
 fn stop_master(world: &mut World) {
     world.shake();
     world.cluster.stop("broker-a").unwrap();
+}
+
+/// The first member sees no connection break.
+fn replace_hung_master(world: &mut World) {
+    world.run_for(ms(1000));
+    world.wires.retain(|_, wire| wire.member != 0 || wire.node != "broker-a");
+    stop_master(world);
+    world.follow_up(Sequel::Promote("broker-a-slave".into()));
 }
 
 fn freeze(world: &mut World, member: usize) {
@@ -44,11 +64,11 @@ fn freeze(world: &mut World, member: usize) {
 }
 
 /// A peer joins and gets further than the frozen member, which then wakes.
-fn assert_no_offset_falls(mut world: World, frozen: usize, seed: u64) {
+fn assert_no_offset_falls(mut world: World, frozen: usize, lasting: Duration, seed: u64) {
     let at_first = offsets(&world);
     world.start_member();
     fill_queues(&mut world);
-    world.run_for(ms(70_000));
+    world.run_for(lasting);
     let before = offsets(&world);
     assert_ne!(before, at_first, "seed {seed}: the peer committed nothing");
     world.thaw(frozen);
@@ -67,12 +87,22 @@ fn a_copy_that_was_under_way_does_not_reach_the_new_master() {
             |due| matches!(due, Happening::Request(_, frame) if frame.header.code == GET_MAX_OFFSET),
         );
         freeze(&mut world, 0);
-        world.run_for(ms(1000));
-        // It hangs, so the member sees no connection break.
-        world.wires.retain(|_, wire| wire.node != "broker-a");
-        stop_master(&mut world);
-        world.follow_up(Sequel::Promote("broker-a-slave".into()));
-        assert_no_offset_falls(world, 0, seed);
+        replace_hung_master(&mut world);
+        assert_no_offset_falls(world, 0, BRIEFLY, seed);
+    }
+}
+
+#[test]
+fn nor_does_the_last_copy_of_a_queue_that_was_being_handed_over() {
+    for seed in 0..8 {
+        let mut world = at_rest(seed);
+        fill_queues(&mut world);
+        world.run_until("the messages", World::all_have_ended).unwrap();
+        world.start_member();
+        world.put_off(ms(1), is_commit);
+        freeze(&mut world, 0);
+        replace_hung_master(&mut world);
+        assert_no_offset_falls(world, 0, BRIEFLY, seed);
     }
 }
 
@@ -88,7 +118,7 @@ fn what_was_read_from_a_slave_is_not_committed_late() {
         world.run_until("the slave's messages", World::all_have_ended).unwrap();
         freeze(&mut world, 1);
         world.follow_up(Sequel::Promote("broker-a-slave".into()));
-        assert_no_offset_falls(world, 1, seed);
+        assert_no_offset_falls(world, 1, BRIEFLY, seed);
     }
 }
 
@@ -99,6 +129,23 @@ fn nothing_is_committed_under_a_lock_that_has_lapsed() {
         fill_queues(&mut world);
         world.run_until("the messages", World::all_have_ended).unwrap();
         freeze(&mut world, 0);
-        assert_no_offset_falls(world, 0, seed);
+        assert_no_offset_falls(world, 0, PAST_A_LOCK, seed);
+    }
+}
+
+#[test]
+fn nothing_is_committed_late_for_a_queue_that_was_taken_unfenced() {
+    for seed in 0..8 {
+        let mut world = at_rest(seed);
+        freeze(&mut world, 0);
+        world.start_member();
+        fill_queues(&mut world);
+        let has_read =
+            |world: &World| world.ledger.sent.iter().any(|sent| sent.deliveries.iter().any(|it| it.1 == 1));
+        world.run_until("the second member", has_read).unwrap();
+        world.run_for(ms(300));
+        freeze(&mut world, 1);
+        world.retire(0, true);
+        assert_no_offset_falls(world, 1, PAST_A_LOCK, seed);
     }
 }

@@ -122,6 +122,8 @@ struct Leaving {
     has_sought_bookmark: bool,
     /// The drain was ended by a pause, and not by its deadline.
     was_paused: bool,
+    /// The process has stood still since, so the last copy is left to the next owner, who may have begun.
+    was_frozen: bool,
 }
 
 /// All that rests on the present connection to the queue's node. Losing that replaces it whole.
@@ -282,6 +284,7 @@ impl ProcessQueue {
             passes_turn: false,
             has_sought_bookmark: false,
             was_paused: false,
+            was_frozen: false,
         });
         leaving.deadline = leaving.deadline.min(deadline);
         self.stop_offering(env);
@@ -416,9 +419,16 @@ impl ProcessQueue {
     pub fn handle_thaw(&mut self, env: &mut Env<'_>, cx: &mut Context<'_>) {
         self.replicas.hold_back(cx.now);
         let has_lapsed = self.lock.granted_at().is_some_and(|granted| granted + LOCK_LASTS <= cx.now);
-        if has_lapsed || (self.lock.is_unfenced() && !self.is_on_master()) {
+        let was_unfenced = self.lock.is_unfenced();
+        if has_lapsed || was_unfenced {
             self.suspend("the process stood still while no lock kept others out", env, cx);
         }
+        // It has waited for the lock once, and only reads the offset again.
+        if was_unfenced && self.phase == Phase::Locking {
+            self.lock.go_unfenced();
+            self.enter(Phase::AwaitingOrigin, env, cx);
+        }
+        self.leaving.iter_mut().for_each(|leaving| leaving.was_frozen = true);
     }
 
     /// Stops delivering and committing until the lock is held again. Results still count meanwhile.

@@ -103,6 +103,9 @@ impl ProcessQueue {
 
     /// Copies the stored offset where that is due, or if it `is_last`. Returns whether no copy is worth waiting for.
     pub(super) fn copy_commit(&mut self, is_last: bool, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
+        if self.leaving.is_some_and(|leaving| leaving.was_frozen) {
+            return true;
+        }
         let brokers = &mut env.shared.brokers;
         let broker = cx.topics[self.topic].broker(&self.queue.broker);
         let broker = broker.filter(|broker| broker.nodes.len() > 1 && brokers.store.needs_broker());
