@@ -229,6 +229,7 @@ impl World {
                 self.send_down(link, Frame::response(response::SUCCESS, opaque).json(&LockReply { granted }));
                 delay += ms(10);
             }
+            (request::LOCK_BATCH_MQ | request::UNLOCK_BATCH_MQ, _) => self.note_turn(&frame),
             _ => {}
         }
         let wire = self.wires.get_mut(&link).unwrap();

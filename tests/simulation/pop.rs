@@ -12,11 +12,14 @@ use crate::mock::{Fault, Version};
 use crate::names::pop_retry_topics;
 use crate::queue::Queue;
 use crate::time::{Time, ms};
+use crate::wire::Frame;
 use crate::wire::codes::request::*;
 use crate::wire::codes::response::SYSTEM_BUSY;
 
 /// One message in so many fails at every attempt.
 const POISON_EVERY: usize = 61;
+/// A member waits for 10 s, less the time that its requests are on their way.
+const TURN_GIVEN_UP_AFTER: Duration = ms(9000);
 const QUIET_SECONDS: u64 = 6;
 /// For each member, topic and broker.
 const IDLE_REQUESTS_PER_SECOND: u64 = 3;
@@ -161,16 +164,30 @@ impl World {
         }
     }
 
-    /// Without turns, members that start on a topic together may each place the group, and the slower one takes back
-    /// what the other has popped. On the second engine, so does one whose peers missed the notice that the steward has
-    /// gone. That excuses only the messages that were popped about then.
+    /// Follows a request that takes or ends a turn at placing the group.
+    pub fn note_turn(&mut self, frame: &Frame) {
+        if !String::from_utf8_lossy(&frame.body).contains("_placing") {
+            return;
+        }
+        let asked_at = *self.turns_asked_at.entry(frame.body.clone()).or_insert(self.now);
+        if frame.header.code == UNLOCK_BATCH_MQ {
+            self.turns_asked_at.remove(&frame.body);
+        } else if self.plan.weather == Weather::Stormy && self.now >= asked_at + TURN_GIVEN_UP_AFTER {
+            self.turn_given_up_at = self.now;
+        }
+    }
+
+    /// Without turns, or once a fault has made them give up waiting, members that start on a topic together may each
+    /// place the group, and the slower one takes back what the other has popped. On the second engine, so does one whose
+    /// peers missed the notice that the steward has gone. That excuses only the messages that were popped about then.
     pub fn excuse_placing(&mut self, member: usize) {
         let Some(pop) = self.plan.pop.filter(|_| self.members[member].pops) else { return };
         self.members[member].probed_at = self.now;
         let is_joint = self.members.iter().filter(|any| self.now < any.probed_at + ms(5000)).count() > 1;
         let may_be_unheard =
             self.plan.weather == Weather::Stormy && self.members.iter().any(|any| any.changes > 0);
-        if (pop.refuses_turns && is_joint) || (pop.has_second_engine && may_be_unheard) {
+        let has_no_turns = pop.refuses_turns || self.now < self.turn_given_up_at + UNNOTICED;
+        if (has_no_turns && is_joint) || (pop.has_second_engine && may_be_unheard) {
             let at = Time::from_unix((self.now - Time::ZERO) - UNNOTICED + ms(700));
             self.ledger.excuses.push(Excuse { at, member: None, broker: None, queue: None, lasts: false });
         }

@@ -80,6 +80,9 @@ pub struct World {
     pub history: usize,
     pub is_shaken: bool,
     pub is_failing_over: bool,
+    /// Since when each turn at placing the group has been waited for, by the body of the request for it.
+    pub turns_asked_at: BTreeMap<Bytes, Time>,
+    pub turn_given_up_at: Time,
     pub agenda: BTreeMap<(Time, u64), Happening>,
     scheduled: u64,
     is_traced: bool,
@@ -132,6 +135,8 @@ impl World {
             pops: plan.pop.is_some() && (!plan.upheavals.contains(&Upheaval::Move) || plan.random.bool()),
             is_shaken: false,
             is_failing_over: false,
+            turns_asked_at: BTreeMap::new(),
+            turn_given_up_at: Time::ZERO,
             plan,
             plant,
             now: Time::from_unix(START),
