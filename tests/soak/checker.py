@@ -154,6 +154,8 @@ def _judge_repeats(logs: Logs, calls: dict[str, list[Call]], verdict: Verdict) -
     ours = [group for group in logs.groups if group.is_ours]
     # A POP group meets a copy whose reply was lost only in a retry topic, so the others must tell.
     stored = _stored_places(ours if verdict.group.is_popping else [verdict.group])
+    sends = (send for own in logs.sends.values() for send in own)
+    popped = {send.keys: send for send in sends} if verdict.group.is_popping else {}
     for keys, own in calls.items():
         acks = [call for call in own if call.is_ack]
         # Each copy that a sender stored is due one acknowledgement. `_wrong_results` judges those.
@@ -165,7 +167,11 @@ def _judge_repeats(logs: Logs, calls: dict[str, list[Call]], verdict: Verdict) -
             if spare_copies > 0 and _place(repeat) not in last_at:
                 spare_copies -= 1
                 verdict.explained[SENT_TWICE] += 1
-            elif fault := _cause(allowed, own, previous, repeat):
+                continue
+            fault = _cause(allowed, own, previous, repeat)
+            if not fault and keys in popped:
+                fault = _cause_of_two_returns(allowed, popped[keys], acks)
+            if fault:
                 verdict.explained[fault.kind] += 1
             else:
                 verdict.unexplained.append((previous, repeat))
@@ -186,6 +192,20 @@ def _cause(allowed: list[Excuse], own: list[Call], previous: Call, repeat: Call)
         was_alone = len(fault.sites) == 1 and not excuse.is_for_all
         went_on = was_alone and excuse.covers(repeat) and fault.start <= previous.end
         if fault.start <= repeat.end and (went_on or any(map(excuse.covers, earlier))):
+            return fault
+    return None
+
+
+def _cause_of_two_returns(allowed: list[Excuse], send: Send, acks: list[Call]) -> Fault | None:
+    """A master's fault just after the send. POP returns it by an older offset, and by its time."""
+    for excuse in allowed:
+        fault, later = excuse.fault, [it for it in acks if it.start >= excuse.fault.end]
+        if (
+            fault.subject == "master"
+            and excuse.broker == acks[0].queue[0]
+            and excuse.since <= send.start <= fault.start
+            and sorted(it.from_retry_topic for it in later) == [False, True]
+        ):
             return fault
     return None
 

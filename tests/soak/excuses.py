@@ -59,10 +59,11 @@ def _excuses_of(fault: Fault, logs: Logs, group: Group) -> Iterator[Excuse]:
             yield Excuse(fault, -inf, until, broker, is_for_all=True)
         yield Excuse(fault, since - uncopied_s, until, broker)
     elif fault.subject == "master":
-        yield Excuse(fault, since, until, fault.node)
-    elif fault.subject == "slave" and logs.has_controller and group.is_popping:
         # POP's acknowledgements are timed messages, which the master stores again when the invisible
-        # time is up. It cannot while it waits for its slave.
+        # time is up. If it stands still just then, it takes them for missing.
+        yield Excuse(fault, since - (_RETURN_S if group.is_popping else 0), until, fault.node)
+    elif fault.subject == "slave" and logs.has_controller and group.is_popping:
+        # The same holds while it waits for its slave.
         yield Excuse(fault, since - _RETURN_S, until, fault.node.removesuffix("-slave"))
     elif fault.kind in ("kill member", "freeze member"):
         yield Excuse(fault, since, until, None)

@@ -164,6 +164,25 @@ def test_a_killed_master_excuses_only_what_was_popped_just_before(message, expec
     assert kinds(logs) == expected
 
 
+@pytest.mark.parametrize("message, expected", [(190, []), (180, ["unexplained repeat"])])
+def test_a_frozen_master_may_miss_acknowledgements_that_fall_due(message, expected):
+    logs, calls = with_pop_group()
+    logs.faults.append(Fault("freeze", "master", 200, 210, ["one", "two"], node="broker-a"))
+    calls.append(at(calls[message], 220, from_retry_topic=True))
+    assert kinds(logs) == expected
+
+
+@pytest.mark.parametrize(
+    "message, is_revived, is_excused", [(198, True, True), (198, False, False), (170, True, False)]
+)
+def test_what_was_sent_as_a_master_died_may_come_once_by_each_way(message, is_revived, is_excused):
+    logs, calls = with_pop_group()
+    logs.faults.append(Fault("kill", "master", 200, 210, ["one", "two"], node="broker-a"))
+    late = calls.pop(message)
+    calls += [at(late, 235), at(late, 237, from_retry_topic=is_revived)]
+    assert ("unexplained repeat" not in kinds(logs)) == is_excused
+
+
 @pytest.mark.parametrize("has_controller, expected", [(True, []), (False, ["unexplained repeat"])])
 @pytest.mark.parametrize(
     "subject, node", [("master", "broker-a"), ("name server", "name-server-1")]
