@@ -33,6 +33,7 @@ _BROKER_DEFAULTS = {
     "messageDelayLevel": " ".join(["1s"] * 18),
     "enablePropertyFilter": "true",
     "waitTimeMillsInSendQueue": "30000",
+    "waitTimeMillsInAdminBrokerQueue": "30000",
     "osPageCacheBusyTimeOutMills": "60000",
     "timerWheelEnable": "false",
     "registerNameServerPeriod": "10000",

@@ -11,7 +11,7 @@ use crate::mock::logic::TopicConfig;
 use crate::queue::Queue;
 use crate::time::ms;
 use crate::wire::codes::request::*;
-use crate::wire::codes::response::SYSTEM_BUSY;
+use crate::wire::codes::response::{POLLING_TIMEOUT, SYSTEM_BUSY};
 use crate::wire::filter::Filter;
 
 /// Four members that start a group within a second.
@@ -188,6 +188,50 @@ fn messages_soon_find_the_one_member_that_wants_them_although_it_asks_for_few() 
     };
     let popped: Vec<_> = (0..8).map(rounds).collect();
     assert!(popped.iter().all(|count| *count < 600), "{popped:?}");
+}
+
+#[test]
+fn a_placement_that_starts_over_waits_for_the_writes_of_the_last() {
+    for seed in 0..8 {
+        let mut world = starting_together(seed, Plant::None);
+        world.plan.queues = 2;
+        world.set_up_topics();
+        world.start_member();
+        world.shake();
+        let is_write = |due: &Happening| is_request(due, UPDATE_CONSUMER_OFFSET);
+        world.put_off(ms(2000), is_write);
+        let busy = Fault::Fail { code: SYSTEM_BUSY, remark: "busy".into() };
+        world.cluster.script("broker-a", PULL_MESSAGE, 1, busy).unwrap();
+        world.run_until("the group to be placed", |world| !world.begun.is_empty()).unwrap();
+        assert!(!world.agenda.values().any(is_write), "seed {seed}");
+    }
+}
+
+#[test]
+fn an_empty_reply_that_was_overtaken_does_not_leave_the_last_offset_unstored() {
+    for seed in 0..16 {
+        let (mut world, queue) = (starting_together(seed, Plant::None), Queue::new("A", "broker-a", 0));
+        (world.plan.queues, world.plan.ordering) = (1, "none");
+        world.plan.set("ordering", "none");
+        world.plan.set("pull_interval_ms", 500);
+        world.set_up_topics();
+        world.subscriptions = vec![[("A", Filter::All)].into()];
+        world.start_member();
+        world.run_for(ms(3000));
+        // A member that polls would have no demand for a second request.
+        world.call(0, |core, now| core.note_callback(now));
+        world.produce(&queue);
+        world.put_off(
+            ms(750),
+            |due| matches!(due, Happening::Reply(_, frame) if frame.header.code == POLLING_TIMEOUT),
+        );
+        world.produce(&queue);
+        world.run_for(ms(600));
+        world.call(0, |core, now| core.set("concurrency", "40", now).unwrap());
+        world.run_for(ms(20_000));
+        let end = world.ledger.sent.last().unwrap().offset + 1;
+        assert_eq!(world.cluster.committed_offset(GROUP, &queue).unwrap(), Some(end), "seed {seed}");
+    }
 }
 
 #[test]

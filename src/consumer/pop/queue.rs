@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use fetch::Fetching;
 pub(super) use opening::Legacy;
-use opening::Phase;
+use opening::{Phase, PlacingWrites};
 use status::Gauges;
 
 use super::acks::Acks;
@@ -67,6 +67,7 @@ pub(super) struct PopQueue {
     turn_at: Option<Address>,
     /// Writes of the steward's mark in flight. One that outlasted the member would leave the name of one that is gone.
     claiming: u32,
+    placing_writes: PlacingWrites,
     /// Searches for leftovers that found no trace of POP.
     vain_scoutings: u32,
     /// What the group was last placed by.
@@ -108,6 +109,7 @@ impl PopQueue {
             phase: Phase::Connecting { has_new_origin: false },
             turn_at: None,
             claiming: 0,
+            placing_writes: PlacingWrites::default(),
             vain_scoutings: 0,
             beginning: None,
             landmarks: BTreeMap::new(),
@@ -195,7 +197,7 @@ impl PopQueue {
             && self.acks.unconfirmed() == 0
             && self.returning == 0
             && self.fetching.is_idle()
-            && !self.phase.is_writing()
+            && self.placing_writes.count == 0
             && self.claiming == 0
     }
 

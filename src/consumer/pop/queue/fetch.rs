@@ -56,6 +56,8 @@ pub(super) struct Fetching {
     in_flight: Vec<(Time, Usage)>,
     /// Replies in a row that brought nothing.
     empty_replies: u32,
+    /// The last reply with messages has not been followed by a POP yet.
+    owes_pop: bool,
     /// Counts through the selection.
     pops: usize,
     /// The most that the next POP asks for. It starts low, since only the count bounds a reply.
@@ -86,6 +88,7 @@ impl Fetching {
             is_notified: false,
             in_flight: Vec::new(),
             empty_replies: 0,
+            owes_pop: false,
             pops: 0,
             window: 1,
             message_bytes: FIRST_GUESS_BYTES,
@@ -235,6 +238,7 @@ impl PopQueue {
         self.send_within(frame, POP_TIMEOUT, Purpose::Pop(request), shared);
         self.fetching.in_flight.push((cx.now, expected));
         self.fetching.pops += 1;
+        self.fetching.owes_pop = false;
         self.fetching.backoff.until = cx.now + cx.options.pull_interval_ms;
         self.turn += f64::from(expected.messages) / f64::from(cx.options.topic_weight.of(&topic.shown));
         self.update_account(memory, cx);
@@ -307,6 +311,7 @@ impl PopQueue {
             return self.note_empty_reply(request.is_filtered && reply.rest > 0, cx);
         }
         self.fetching.empty_replies = 0;
+        self.fetching.owes_pop = true;
         self.fetching.try_again();
         if let Some(body_len) = request.refused_len {
             self.fetching.message_bytes = body_len.div_ceil(reply.receipts.len());
@@ -343,6 +348,10 @@ impl PopQueue {
     /// Popping goes on until a reply is empty, since only then has the second engine stored the offsets.
     fn note_empty_reply(&mut self, is_scanning: bool, cx: &Context<'_>) {
         let fetching = &mut self.fetching;
+        // This reply was overtaken, and may tell of a time before those messages came.
+        if fetching.owes_pop {
+            return;
+        }
         fetching.empty_replies += 1;
         fetching.pop_at = match (&self.selection, self.kind) {
             (Some(ids), _) if !(fetching.empty_replies as usize).is_multiple_of(ids.len().max(1)) => {

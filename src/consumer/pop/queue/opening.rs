@@ -57,10 +57,6 @@ impl Phase {
         matches!(self, Phase::Flowing { .. })
     }
 
-    pub fn is_writing(&self) -> bool {
-        matches!(self, Phase::Placing(placement, _) if placement.is_writing())
-    }
-
     fn flowing(claimed_among: Arc<[Steward]>) -> Phase {
         Phase::Flowing { claimed_among, unstored: BTreeSet::new(), store_at: Time::ZERO }
     }
@@ -73,6 +69,13 @@ impl Phase {
             _ => false,
         }
     }
+}
+
+/// The requests in flight by which a placement moves the group. They may outlast it, and must not overtake the next.
+#[derive(Default)]
+pub(super) struct PlacingWrites {
+    placement: u64,
+    pub count: usize,
 }
 
 /// What a queue leaves to the next one on its broker, which may come back without its last messages.
@@ -220,11 +223,18 @@ impl PopQueue {
     }
 
     fn pursue_placement(&mut self, shared: &mut Shared, cx: &mut Context<'_>) {
+        let writer = (self.placing_writes.count > 0).then_some(self.placing_writes.placement);
         let pursued = self.with_placement(shared, cx, |placement, backoff, setting, cx| {
-            let requests = if cx.is_due(backoff.until) { placement.pursue(setting, cx) } else { Vec::new() };
-            (placement.number, requests, placement.is_done().then(|| setting.node.pop_members.clone()))
+            let may_ask = writer.is_none_or(|number| number == placement.number) && cx.is_due(backoff.until);
+            let requests = if may_ask { placement.pursue(setting, cx) } else { Vec::new() };
+            let done_among = placement.is_done().then(|| setting.node.pop_members.clone());
+            (placement.number, requests, placement.is_writing(), done_among)
         });
-        let Some((number, requests, done_among)) = pursued else { return };
+        let Some((number, requests, is_writing, done_among)) = pursued else { return };
+        if is_writing {
+            self.placing_writes.placement = number;
+            self.placing_writes.count += requests.len();
+        }
         for (question, frame, timeout) in requests {
             self.send_within(frame, timeout, Purpose::Placing(number, question), shared);
         }
@@ -238,9 +248,9 @@ impl PopQueue {
     /// Ends the turn, however the placement has ended.
     pub(super) fn follow_turn(&mut self, shared: &mut Shared, cx: &Context<'_>) {
         let is_placing = matches!(&self.phase, Phase::Placing(placement, _) if placement.may_have_turn());
-        if is_placing && (self.leaves_at.is_none() || self.phase.is_writing()) {
+        if is_placing && self.leaves_at.is_none() {
             self.turn_at.clone_from(&self.address);
-        } else if let Some(address) = self.turn_at.take() {
+        } else if let Some(address) = self.turn_at.take_if(|_| self.placing_writes.count == 0) {
             let request = Request { key: self.key, purpose: Purpose::Mark };
             shared.outbox.send(&address, turn::end(&self.whole, cx), request);
         }
@@ -253,6 +263,9 @@ impl PopQueue {
         shared: &mut Shared,
         cx: &mut Context<'_>,
     ) {
+        if self.placing_writes.placement == number {
+            self.placing_writes.count = self.placing_writes.count.saturating_sub(1);
+        }
         if matches!(self.phase, Phase::Scouting { number: own, .. } if own == number) {
             return self.handle_scouting_reply(question, (address, result), shared, cx);
         }
