@@ -136,8 +136,7 @@ fn a_member_that_leaves_and_is_back_at_once_does_not_report_the_connection_that_
         let mut world = World::new(Plan::of_defaults(seed), Plant::None, false);
         world.set_up_topics();
         world.start_member();
-        let reads_offset = |due: &Happening| matches!(due, Happening::Request(_, frame) if frame.header.fields.get("topic") == Some("A") && frame.header.code == QUERY_CONSUMER_OFFSET);
-        world.put_off(ms(2500), reads_offset);
+        world.put_off(ms(2500), |due| pop_stories::is_request(due, QUERY_CONSUMER_OFFSET));
         world.call(0, |core, _| core.leave());
         world.put_off(ms(1), |due| matches!(due, Happening::HungUp(_)));
         world.happen(Happening::Rejoin(0));

@@ -36,6 +36,11 @@ pub struct PopPlan {
     pub longest_handler_ms: u64,
 }
 
+/// Whether it takes or ends a turn at placing the group.
+pub fn is_about_turn(frame: &Frame) -> bool {
+    String::from_utf8_lossy(&frame.body).contains("_placing")
+}
+
 impl Plan {
     pub fn set(&mut self, name: &'static str, value: impl ToString) {
         self.options.retain(|option| option.0 != name);
@@ -164,9 +169,8 @@ impl World {
         }
     }
 
-    /// Follows a request that takes or ends a turn at placing the group.
     pub fn note_turn(&mut self, frame: &Frame) {
-        if !String::from_utf8_lossy(&frame.body).contains("_placing") {
+        if !is_about_turn(frame) {
             return;
         }
         let asked_at = *self.turns_asked_at.entry(frame.body.clone()).or_insert(self.now);

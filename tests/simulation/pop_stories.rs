@@ -2,7 +2,7 @@
 
 use super::network::Plant;
 use super::plan::Plan;
-use super::pop::PopPlan;
+use super::pop::{PopPlan, is_about_turn};
 use super::upheaval::{Sequel, Upheaval};
 use super::world::{GROUP, Happening, World};
 use crate::consumer::{Bookmark, Steward};
@@ -26,7 +26,7 @@ fn starting_together(seed: u64, plant: Plant) -> World {
 }
 
 /// Whether a request about the topic is on its way to the broker.
-fn is_request(due: &Happening, code: i32) -> bool {
+pub fn is_request(due: &Happening, code: i32) -> bool {
     matches!(due, Happening::Request(_, frame) if frame.header.code == code && frame.header.fields.get("topic") == Some("A"))
 }
 
@@ -36,7 +36,7 @@ fn writes_to(due: &Happening, mark: &Queue) -> bool {
 }
 
 fn asks_for_turn(due: &Happening) -> bool {
-    matches!(due, Happening::Request(_, frame) if String::from_utf8_lossy(&frame.body).contains("_placing"))
+    matches!(due, Happening::Request(_, frame) if is_about_turn(frame))
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::network::Plant;
 use super::plan::Plan;
+use super::pop_stories::is_request;
 use super::upheaval::{Sequel, Upheaval};
 use super::world::{GROUP, Happening, World};
 use crate::mock::Version;
@@ -42,7 +43,7 @@ fn offsets(world: &World) -> Vec<Option<i64>> {
 fn is_commit(due: &Happening) -> bool {
     let Happening::Request(_, Frame { header, .. }) = due else { return false };
     let is_queue = header.fields.parse("queueId").is_ok_and(|id: i32| id < 4);
-    header.code == UPDATE_CONSUMER_OFFSET && header.fields.get("topic") == Some("A") && is_queue
+    is_request(due, UPDATE_CONSUMER_OFFSET) && is_queue
 }
 
 fn stop_master(world: &mut World) {
