@@ -193,6 +193,16 @@ fn a_reset_of_queues_changes_nothing_unless_all_of_it_is_possible() {
 }
 
 #[test]
+fn a_reset_of_a_stopped_group_can_be_undone() {
+    for version in [Version::V4, Version::V5] {
+        let (cluster, admin, queue) = after_reading(version);
+        admin.reset_offsets("G", "T", Position::First).unwrap();
+        admin.reset_queues("G", &[(queue.clone(), Position::Offset(1))]).unwrap();
+        assert_eq!(cluster.committed_offset("G", &queue).unwrap(), Some(1));
+    }
+}
+
+#[test]
 fn lists_keep_to_the_namespace() {
     let (cluster, admin, _) = after_reading(Version::V5);
     let mut config = Config::new();

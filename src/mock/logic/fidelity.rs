@@ -465,9 +465,18 @@ fn the_mock_answers_as_a_real_broker_does() {
     };
     let version = if real["version"].as_str().unwrap().starts_with('4') { Version::V4 } else { Version::V5 };
     let config = Wire::connect(address("broker-a")).call(Frame::request(GET_BROKER_CONFIG)).body;
-    let is_on = |name| String::from_utf8_lossy(&config).lines().any(|line| line == format!("{name}=true"));
+    let is_on_in = |config: &[u8], name: &str| {
+        String::from_utf8_lossy(config).lines().any(|line| line == format!("{name}=true"))
+    };
+    let is_on = |name| is_on_in(&config, name);
     let builder = MockCluster::builder().version(version).timer_wheel(is_on("timerWheelEnable"));
     let mock = builder.pop_kv_service(is_on("popConsumerKVServiceEnable")).start().unwrap();
+    let mock_config =
+        Wire::connect(&mock.address("broker-a").unwrap()).call(Frame::request(GET_BROKER_CONFIG)).body;
+    // The library asks for these, and takes one that is missing for off.
+    for name in ["popConsumerKVServiceEnable", "useServerSideResetOffset"] {
+        assert_eq!(is_on_in(&mock_config, name), is_on(name), "{name}");
+    }
     let name = format!("fidelity-{:x}", fastrand::u64(..));
 
     let expected = transcript(address("name-server-1"), address("broker-a"), &name);

@@ -97,6 +97,7 @@ impl Cluster {
                 ("timerWheelEnable", settings.timer_wheel),
                 ("popConsumerKVServiceEnable", settings.pop_kv_service),
                 ("enableRetryTopicV2", settings.retry_topic_v2),
+                ("useServerSideResetOffset", true),
             ]);
         }
         let mut text =
