@@ -150,8 +150,8 @@ fn an_added_queue_that_only_a_filter_has_read_is_not_trusted_after_a_crash() {
         world.resize("A", "broker-a", TopicConfig::with_queues(2));
         world.produce(&added);
         world.pops = seed % 2 == 0;
-        // Members that pop need no bookmark to be warned.
-        if world.pops {
+        // As if the member had not heard of the queue.
+        if seed % 4 < 3 {
             world.put_off(ms(600_000), |due| writes_to(due, &Bookmark::queue(GROUP, &added)));
         }
         world.run_for(ms(40_000));

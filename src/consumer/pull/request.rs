@@ -82,7 +82,9 @@ pub(in crate::consumer) enum ProbePurpose {
 pub(in crate::consumer) enum ReadPart {
     Offset,
     Bookmark,
-    /// Only for an offset past a bookmark of members that popped.
+    /// Whether the group has ever popped here. Only for an offset without a bookmark.
+    WasPopped,
+    /// Only for an offset that members may have popped past their last bookmark.
     Term,
 }
 

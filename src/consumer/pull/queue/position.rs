@@ -7,7 +7,7 @@ use super::{Phase, ProcessQueue};
 use crate::address::is_proxied;
 use crate::config;
 use crate::consumer::context::{Backoff, Context};
-use crate::consumer::marks::{Bookmark, Mark, Stamp};
+use crate::consumer::marks::{Bookmark, Mark, Stamp, term_queue};
 use crate::consumer::probe::Probe;
 use crate::consumer::pull::request::{ProbePurpose, QueueRequest, ReadPart, Request};
 use crate::consumer::pull::rivals::Gaps;
@@ -43,7 +43,9 @@ pub(super) struct Reading {
     /// The offset is a 0 that may mean none.
     is_doubtful: bool,
     bookmark: Option<Option<i64>>,
-    /// Is asked for if the offset is past a bookmark of members that popped.
+    /// Is asked if the offset has no bookmark: a broker pops an added queue before members hear of it.
+    was_popped: Option<bool>,
+    /// Is asked for if members may have popped past their last bookmark.
     term: Option<Term>,
 }
 
@@ -55,9 +57,19 @@ impl Reading {
                 self.offset = Some(offsets::stored(reply, address)?);
             }
             ReadPart::Bookmark => self.bookmark = Some(offsets::stored(reply, address)?),
+            ReadPart::WasPopped => {
+                self.was_popped = Some(offsets::stored(reply, address)?.is_some_and(|term| term > 0))
+            }
             ReadPart::Term => self.term.get_or_insert(Term::UNREAD).learn(reply, address)?,
         }
         Ok(())
+    }
+
+    fn must_ask_if_popped(&self, topic: &str) -> bool {
+        let is_missing = |value: Option<i64>| {
+            value.and_then(|value| Bookmark::decode(value, topic, Stamp::PLAIN)).is_none()
+        };
+        self.was_popped.is_none() && self.offset.flatten() > Some(0) && self.bookmark.is_some_and(is_missing)
     }
 
     fn is_past_popped_bookmark(&self, topic: &str) -> bool {
@@ -102,6 +114,7 @@ impl ProcessQueue {
     /// Returns whether the offset and its bookmark have been read.
     pub(super) fn read_offset(&mut self, reading: Reading, env: &mut Env<'_>, cx: &mut Context<'_>) -> bool {
         if let Reading { offset: Some(offset), is_doubtful, bookmark: Some(bookmark), term, .. } = reading
+            && !reading.must_ask_if_popped(&self.queue.topic)
             && term.is_none_or(|term| term.next_question.is_none())
         {
             self.contact.question = None;
@@ -149,7 +162,11 @@ impl ProcessQueue {
         if let Err(error) = result.and_then(|reply| reading.learn(part, reply, address)) {
             return self.ask_again(error, "reading the offset of", env, cx);
         }
-        if reading.is_past_popped_bookmark(&self.queue.topic) {
+        if reading.must_ask_if_popped(&self.queue.topic) {
+            let place = term_queue(cx.member.group(), &self.queue.topic, &self.queue.broker);
+            let request = Request::Queue(self.key, QueueRequest::Read(number, ReadPart::WasPopped));
+            env.shared.brokers.query_offset(&address.into(), &place, request, cx);
+        } else if reading.was_popped == Some(true) || reading.is_past_popped_bookmark(&self.queue.topic) {
             let unread = if is_proxied(address) { Term::IN_DOUBT } else { Term::UNREAD };
             let Some(question) = reading.term.get_or_insert(unread).next_question else { return };
             let frame = question.request(cx.member.group(), &self.queue);
