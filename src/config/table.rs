@@ -314,7 +314,7 @@ options! {
         concurrency_min: u32 = "1", Count(1, 1000), [Live];
         /// The most that `concurrency=auto` chooses.
         concurrency_max: u32 = "256", Count(1, 1000), [Live, Java("consumeThreadMax")];
-        /// Messages in a batch.
+        /// Messages in a batch. A reader's default is 32.
         batch_size: u32 = "1", Count(1, 65_536), [Live, Java("consumeMessageBatchMaxSize")];
         /// A batch closes once it holds this many stored bytes; 0 is no limit.
         batch_max_bytes: usize = "0", Size(0), [Live];

@@ -134,3 +134,9 @@ def test_the_idempotent_handler_bills_a_repeat_once(testing, run_page):
     handle(message)
     handle(message)
     assert rows("bills") == [(b"order",)]
+
+
+def test_the_hook_adds_its_property_and_times_the_send(run_page, in_memory, capsys):
+    run_page("tracing.md", lambda examples: examples[:1])["producer"].send("orders", b"order")
+    assert in_memory.sent("orders")[0].properties["origin"] == "checkout"
+    assert capsys.readouterr().out.startswith("orders None ")
