@@ -1,4 +1,4 @@
-//! A member stands still while a peer takes over some of its queues. When it wakes, it must not set their offsets back.
+//! Nothing that comes late may set an offset back: not a member that wakes from a freeze, and not a copy to a replica.
 
 use std::time::Duration;
 
@@ -148,5 +148,22 @@ fn nothing_is_committed_late_for_a_queue_that_was_taken_unfenced() {
         freeze(&mut world, 1);
         world.retire(0, true);
         assert_no_offset_falls(world, 1, PAST_A_LOCK, seed);
+    }
+}
+
+#[test]
+fn a_copy_that_the_new_master_runs_late_is_made_good() {
+    for seed in 0..8 {
+        let mut world = at_rest(seed);
+        let queue = world.queues(|config| config.write).remove(0);
+        world.produce(&queue);
+        let before = offsets(&world);
+        world.run_until("the master's commit", |world| offsets(world) != before).unwrap();
+        world.put_off(ms(2500), is_commit);
+        stop_master(&mut world);
+        world.follow_up(Sequel::Promote("broker-a-slave".into()));
+        world.produce(&queue);
+        world.run_for(ms(10_000));
+        assert_eq!(offsets(&world)[0], Some(world.ledger.sent.last().unwrap().offset + 1), "seed {seed}");
     }
 }

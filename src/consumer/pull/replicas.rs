@@ -268,7 +268,7 @@ mod tests {
             after = replica.after(&CopyRequest { since: Time::ZERO, commit, step }, "orders", Ok(answer));
             steps.push(step);
         }
-        steps.retain(|step| !matches!(step, ReadBookmark | ReadOffset | ReadEnd));
+        steps.retain(|step| step.writes());
         steps
     }
 

@@ -142,6 +142,12 @@ pub(in crate::consumer) enum CopyStep {
     },
 }
 
+impl CopyStep {
+    pub fn writes(self) -> bool {
+        !matches!(self, CopyStep::ReadBookmark | CopyStep::ReadOffset | CopyStep::ReadEnd)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(in crate::consumer) struct StoreRequest {
     /// Of the message, in its queue's window.

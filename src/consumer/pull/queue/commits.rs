@@ -131,6 +131,10 @@ impl ProcessQueue {
         env: &mut Env<'_>,
         cx: &Context<'_>,
     ) {
+        // The replica has taken over meanwhile, and may have run this write after a newer commit.
+        if request.step.writes() && self.home.as_ref().is_some_and(|home| home.address == *reply.0) {
+            self.commit.doubt_stored();
+        }
         self.replicas.handle_reply((self.key, &self.queue), request, reply, &mut env.shared.brokers, cx);
     }
 }
